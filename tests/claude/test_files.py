@@ -12,9 +12,17 @@ SESSION = LocalSession("-app", ID)
     [
         *("", "settings.json", "/etc/passwd", "session/../../../settings.json", "session//a"),
         *("session/", "tasks/./a", "memory/a\0", "plans/a/b.md", "plans/a.sh", "agents/b.jsonl"),
+        *("session/..\\..\\x", "session/a\\..\\..\\x", "session/\\x", "tasks/C:\\x", "memory/C:"),
     ],
 )
 def test_a_logical_path_cannot_leave_a_session_s_places(path):
+    assert not is_logical_path(path)
+
+
+@pytest.mark.parametrize("path", ["memory/a:b.md", "session/mcp:tool.txt", "memory/a\\b.md"])
+def test_a_name_that_only_windows_reads_as_a_path_is_refused_only_there(path, monkeypatch):
+    assert is_logical_path(path)
+    monkeypatch.setattr("sys.platform", "win32")
     assert not is_logical_path(path)
 
 

@@ -16,6 +16,8 @@ from sessync.store import commit as codec
 from sessync.store.commit import ROOT, Header, Record
 from sessync.store.names import id_of, token
 from sessync.store.tree import load_forks
+from sessync.sync.check import check
+from sessync.sync.upkeep import compact
 from tests.support.world import SESSION
 
 
@@ -25,7 +27,7 @@ def hasher(data):
 
 def header(*records, **fields):
     plain = {"session": SESSION, "parent": ROOT, "depth": 1, "time": 0, "origin": Origin()}
-    return Header(version=1, summary=Summary(), records=records, **{**plain, **fields})
+    return Header(records=records, **{"version": 1, "summary": Summary(), **plain, **fields})
 
 
 SOUND = codec.build(header(Record("transcript.jsonl", 3, keep=0)), [b"{}\n"], hasher)
@@ -92,14 +94,12 @@ def files_under(root):
 @pytest.mark.parametrize(
     "path",
     [
-        "settings.json",
         "../settings.json",
         "/etc/passwd",
         "session/../../../settings.json",
         "session//x",
         "plans/../settings.json",
         "plans/../CLAUDE.md",
-        "agents/other-session.jsonl",
         "todos/../../x.json",
         "memory/MEMORY.md",
         "tasks/a\0b",
@@ -111,6 +111,28 @@ def test_a_record_cannot_leave_the_sessions_places(world, pair, path):
     with pytest.raises(DamagedError, match="outside the session's own places"):
         world.host("c").restore()
     assert files_under(world.root) == before
+
+
+@pytest.mark.parametrize(
+    "path",
+    ["worktree/src/app.py", "settings.json", "agents/other-session.jsonl", "session/..\\..\\x"],
+)
+def test_a_path_that_this_version_does_not_know_is_neither_written_nor_dropped(world, pair, path):
+    a, _ = pair
+    summary = load_forks(world.stream())[0].summary
+    plant(world, Record(path, 1, keep=0), summary=summary)
+    planted = world.commits()[-1]
+
+    c = world.host("c")
+    (warning,) = c.restore().warnings
+    assert "newer sessync" in warning
+    assert files_under(c.settings.claude_dir) == {c.path()}
+
+    a.ask("more")
+    a.sync()
+    assert check(a.host, repair=True).damage == []
+    compact(a.host)
+    assert planted in world.commits()
 
 
 @pytest.mark.parametrize("folder", ["..", "../..", "/tmp", "a/../../b"])

@@ -7,6 +7,7 @@ import os
 import shutil
 from concurrent.futures import Executor, Future
 from pathlib import Path
+from unittest import mock
 
 from sessync.backends.base import PAGE_SIZE, MissingObjectError, Page
 from sessync.claude.files import TRANSCRIPT, LocalSession
@@ -124,6 +125,22 @@ class World:
             yield
         finally:
             self._fault = None
+
+    @contextlib.contextmanager
+    def failing_commit(self, number, *, lands=False):
+        """Fail the PUT of that commit, counted from 1. If it ``lands``, only its reply is lost."""
+        real, counter = self.backend.put, itertools.count(1)
+
+        def put(name, data):
+            is_commit = name.startswith(("sessions/", "memory/")) and "-tip-" not in name
+            fails = is_commit and next(counter) == number
+            if lands or not fails:
+                real(name, data)
+            if fails:
+                raise StoreUnavailableError("The link is down.")
+
+        with mock.patch.object(self.backend, "put", put):
+            yield
 
     def segments(self, session=SESSION):
         """The names of a session's commits and packs, oldest first."""

@@ -4,6 +4,7 @@ import contextlib
 import errno
 import itertools
 import os
+import stat
 from unittest import mock
 
 import pytest
@@ -14,7 +15,10 @@ from sessync.store.tree import load_tree
 from sessync.sync import install, tracked, upload
 from sessync.sync.flush import flush
 from sessync.sync.mirror import Mode
+from sessync.sync.scanning import pending
+from sessync.sync.state import State
 from sessync.sync.status import read_status
+from tests.support.wait import wait_until
 from tests.support.world import SESSION, Crash, World
 
 OTHER = "5e551011-0000-4000-8000-000000000002"
@@ -196,3 +200,60 @@ def test_a_damaged_state_database_is_rebuilt(world, pair):
     a.sync()
     assert world.forks() == [a.said()]
     assert len(world.segments()) == 2
+
+
+def test_another_hosts_corrupt_commit_stops_no_push_here(world, pair):
+    a, b = pair
+    b.ask("on b")
+    b.sync()
+    world.backend.objects[world.segments()[-1]] = b"junk"
+    a.ask("on a")
+    a.restart()
+
+    assert not flush(a.host).failed
+    (branch,) = load_tree(world.stream()).forks
+    assert branch.summary.leaf == "uuid-on a"
+
+
+def test_a_push_under_way_does_not_hide_that_the_store_was_emptied(world, pair, monkeypatch):
+    a, _ = pair
+    wait_until(lambda: a.sync() and not list(pending(a.host)))
+    save = State.save
+
+    def empty_the_store_first(*arguments):
+        monkeypatch.undo()
+        world.backend.objects.clear()
+        a.host.recheck_store()  # as another thread would, which holds no session's lock
+        save(*arguments)
+
+    monkeypatch.setattr(State, "save", empty_the_store_first)
+    a.sync()
+    flush(a.host).raise_failure("sent")
+    assert world.forks() == [a.said()]
+
+
+def test_all_that_a_restore_writes_is_synced_to_disk(world, pair, monkeypatch):
+    a, _ = pair
+    a.write_file("session/tool-results/r.txt", "stored")
+    a.write_file("memory/topics/tabs.md", "tabs")
+    flush(a.host)
+    c, synced = world.host("c"), set()
+    c.write_file("session/tool-results/r.txt", "only here")
+    monkeypatch.setattr(os, "fsync", lambda descriptor: synced.add(os.fstat(descriptor).st_ino))
+
+    c.restore()
+    written = list(c.settings.claude_dir.rglob("*"))
+    assert {"sessync-displaced", "tabs.md"} <= {path.name for path in written}
+    unsynced = {path.name for path in written if path.stat().st_ino not in synced}
+    assert unsynced <= {"projects", SESSION}  # Nothing was added to these two.
+
+
+def test_a_restore_works_on_a_disk_that_cannot_sync_a_folder(world, pair, monkeypatch):
+    def sync_files_only(descriptor):
+        if stat.S_ISDIR(os.fstat(descriptor).st_mode):
+            raise OSError(errno.EINVAL, "Invalid argument")
+
+    monkeypatch.setattr(os, "fsync", sync_files_only)
+    c = world.host("c")
+    c.restore()
+    assert c.said() == pair[0].said()

@@ -235,3 +235,58 @@ def test_a_symlinked_folder_is_left_alone_with_a_warning(world, a, tmp_path):
     assert any("symlink" in warning for warning in b.restore().warnings)
     assert b.said() == ["hello"]
     assert not any((tmp_path / "notes").iterdir())
+
+
+def test_followers_hear_of_an_edit_whose_reply_was_lost(world, a, b):
+    settle(b)
+    write(a, {"style.md": "spaces\n"})
+    with world.failing_commit(1, lands=True):
+        assert flush(a.host).failed
+    settle(a, b)
+    assert read(b)["style.md"] == "spaces\n"
+
+
+def test_one_projects_success_does_not_clear_anothers_failure(world, a):
+    write(a, {"big.md": "x" * (9 << 20)})
+    assert flush(a.host).failed
+    a.project = a.settings.home / "other"
+    a.project.mkdir()
+    a.ask("elsewhere", session="other")
+    write(a, NOTES)
+    flush(a.host)
+    (failure,) = read_status(a.host).failing.values()
+    assert "over the limit" in failure.message
+
+    b = world.host("b", "other")
+    b.ask("here too", session="third")
+    write(b, {"more.md": "more\n"})
+    settle(b)
+    Follower(a.host).poll()
+    assert "more.md" in read(a)
+    assert list(read_status(a.host).failing.values()) == [failure]
+
+
+def test_a_note_written_while_refs_are_switched_stays_with_the_old_ref(world, monkeypatch):
+    runner, listed = world.host("runner"), world.backend.list
+
+    def start(peer, ref):
+        run = RefRun(peer.host, ref, str(peer.project))
+        run.start(agent_may_run=False)
+        return run
+
+    def write_late(prefix, **options):
+        if prefix.startswith("memory/"):
+            monkeypatch.undo()
+            write(runner, {"late.md": "late\n"})
+        return listed(prefix, **options)
+
+    first = start(runner, "pr-1")
+    runner.ask("one")
+    write(runner, {"private.md": "of pr-1\n"})
+    first.finish()
+    monkeypatch.setattr(world.backend, "list", write_late)
+    start(runner, "pr-2")
+
+    for ref, notes in {"pr-2": set(), "pr-1": {"private.md", "late.md"}}.items():
+        start(fresh := world.host(ref), ref)
+        assert read(fresh).keys() == notes

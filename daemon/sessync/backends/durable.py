@@ -11,7 +11,7 @@ TEMP_PREFIX = ".tmp-"
 
 def write_file(path: Path, data: bytes) -> float:
     """Create or replace a 0600 file, in 0700 folders. Return the file system's time of writing."""
-    _make_folder(path.parent)
+    make_folder(path.parent)
     descriptor, temp = tempfile.mkstemp(prefix=TEMP_PREFIX, dir=path.parent)
     try:
         with open(descriptor, "wb") as file:
@@ -41,12 +41,12 @@ def sync_folder(folder: Path) -> None:
         os.close(descriptor)
 
 
-def _make_folder(folder: Path) -> None:
+def make_folder(folder: Path) -> None:
     """``mkdir(parents=True)`` would give the parents the default mode, and sync none."""
     if folder.is_dir():
         return
     if folder.parent != folder:
-        _make_folder(folder.parent)
+        make_folder(folder.parent)
     with contextlib.suppress(FileExistsError):
         folder.mkdir(0o700)
     sync_folder(folder.parent)

@@ -5,6 +5,7 @@ import itertools
 import os
 import re
 import stat
+import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,6 +24,7 @@ _LOGICAL = re.compile(
     r"|agents/agent-[^/]+\.(jsonl|meta\.json)|plans/[^/]+\.md|todos/[^/]+\.json",
     re.DOTALL,
 )
+_WAY_OUT = re.compile(r"(^|\\)\.{0,2}(\\|\Z)|^[A-Za-z]:(\\|\Z)")
 _AGENT_FILE = re.compile(r"(?P<name>(?P<key>agent-.+)\.jsonl)")
 _TODO_FILE = re.compile(r"(?P<key>[0-9a-f-]{36}|.+?(?=-agent-))-(?P<name>.+)")
 _PLAN_FILE = re.compile(r"(?P<name>(?P<key>.+?)(-agent-\w+)?\.md)")
@@ -31,12 +33,18 @@ Stats = dict[str, os.stat_result]
 
 
 def is_logical_path(path: str) -> bool:
-    """Whether a path stays inside the places that belong to a session, or to a memory folder."""
+    """Whether a path names a file of a session or of a memory folder, and is safe to write here."""
     return bool(_LOGICAL.fullmatch(path)) and all(map(is_file_name, path.split("/")))
 
 
 def is_file_name(name: str) -> bool:
-    return name not in ("", ".", "..") and not re.search("[/\0]", name)
+    """Whether joining this name to a folder stays directly inside that folder.
+
+    A name that Windows would read as a way out is refused on every system. Others with ``\\`` or
+    ``:`` are refused only there, since stores hold them.
+    """
+    forbidden = r"[/\0\\:]" if sys.platform == "win32" else "[/\0]"
+    return not (re.search(forbidden, name) or _WAY_OUT.search(name))
 
 
 def is_session_id(name: str) -> bool:

@@ -13,7 +13,7 @@ from sessync.errors import SessyncError
 from sessync.service.agenda import Agenda, Pushed, Timing
 from sessync.service.background import Chore, attempt, spawn
 from sessync.service.contact import Contact
-from sessync.service.sender import Sender
+from sessync.service.sender import Sender, subject_of
 from sessync.service.watcher import MEMORY
 from sessync.sync.flush import record
 from sessync.sync.host import Host
@@ -128,7 +128,7 @@ class LivePushes:
         now = time.monotonic()
         if error or was_failing or is_final or now - self._recorded_at > _RECORD_SECONDS:
             self._recorded_at = now
-            record(self._host, local.id, error)
+            record(self._host, subject_of(local), error)
 
     def _stamp(self, local: LocalSession) -> Stamp | None:
         with contextlib.suppress(OSError):

@@ -71,7 +71,7 @@ class Sender:
 
         # In order of age, since the first session to be pushed takes a ref that has none.
         sessions = [item.local for item in sorted(work, key=lambda item: item.modified)]
-        return each(self._host, [*sessions, *self.changed_memory()], send_alone, lambda s: s.id)
+        return each(self._host, [*sessions, *self.changed_memory()], send_alone, subject_of)
 
     def flush(self, session_id: str | None = None, *, follow_activity: bool = False) -> Finished:
         if self._run:
@@ -98,6 +98,10 @@ class Sender:
         if not copies:
             raise NoSuchSessionError(f"No session {session_id!r} is on this host. Check the id.")
         return [Pending(local, False, 0, 0) for local in copies]
+
+
+def subject_of(local: LocalSession) -> str:
+    return memory.subject(local.folder) if local.id == MEMORY else local.id
 
 
 def with_unsent(cause: SessyncError, work: list[Pending], folders: int) -> SessyncError:

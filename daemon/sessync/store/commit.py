@@ -66,11 +66,15 @@ class Commit:
     header: Header
     encoded: bytes
     """The header's length, the header and the records' bytes: what the id is a hash of."""
+    unknown_paths: frozenset[str] = frozenset()
+    """Files that this version has no place for, which a newer one stored."""
 
     def changes(self) -> Iterator[tuple[Record, bytes]]:
+        """Each record and its bytes, but for those of ``unknown_paths``."""
         start = len(self.encoded) - sum(record.size for record in self.header.records)
         for record in self.header.records:
-            yield record, self.encoded[start : start + record.size]
+            if record.path not in self.unknown_paths:
+                yield record, self.encoded[start : start + record.size]
             start += record.size
 
 
@@ -117,8 +121,9 @@ def _split(data: bytes, hasher: Hasher) -> Iterator[Commit]:
         end = body + sum(record.size for record in header.records)
         if header.version != FORMAT or end > len(data) or len(header.marks) % MARK_BYTES:
             raise DamagedError("a header doesn't fit its commit")
-        if not all(is_logical_path(record.path) for record in header.records):
+        unknown = frozenset(r.path for r in header.records if not is_logical_path(r.path))
+        if any("\0" in path or {"", ".", ".."} & set(path.split("/")) for path in unknown):
             raise DamagedError("it names a file outside the session's own places")
         encoded = data[start:end]
-        yield Commit(hasher(encoded), header, encoded)
+        yield Commit(hasher(encoded), header, encoded, unknown)
         start = end

@@ -170,9 +170,8 @@ class Stream:
             if found != (segment.depth, segment.count, segment.parent, segment.tip):
                 raise DamagedError("its content doesn't match its name")
             for commit in commits:
-                if any(
-                    r.path.startswith("memory/") != self.is_memory for r in commit.header.records
-                ):
+                known = {record.path for record in commit.header.records} - commit.unknown_paths
+                if any(path.startswith("memory/") != self.is_memory for path in known):
                     raise DamagedError("it names a file outside the session's own places")
         except Exception as error:
             self._frames.drop(name)

@@ -65,7 +65,7 @@ def flush(
 
     outcome = each(host, work, send, lambda item: item.local.id, at_once=_width(work))
     remembered = each(
-        host, memory.changed(host, ref=ref), lambda f: memory.push(host, f), lambda _: "memory"
+        host, memory.changed(host, ref=ref), lambda f: memory.push(host, f), memory.subject
     )
     outcome.failed |= remembered.failed
     if not outcome.failed:

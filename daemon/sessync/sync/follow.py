@@ -63,7 +63,7 @@ class Follower:
         if reconsiders:  # Only now, so that what an outage cut short is tried at the next poll.
             self._reconsidered = now
         folders = host.state.facts(Topic.MEMORY_WAITING, bool)
-        self._attempt(folders, self._pull_memory, lambda _: "memory")
+        self._attempt(folders, self._pull_memory, memory.subject)
         return changed
 
     def _attempt(
@@ -85,7 +85,7 @@ class Follower:
             if isinstance(error, StoreUnavailableError):
                 raise error
             # The message stays in `status`, since it may hold a project's path.
-            log.warning("can't follow; `sessync status` says why", id=subject)
+            log.warning("can't follow; `sessync status` says why", id=subject.partition(":")[0])
 
     def _held_and_behind(self) -> dict[str, str]:
         """The scopes, by id, of the sessions here that have news and that no CLI has open."""

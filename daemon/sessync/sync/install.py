@@ -81,7 +81,9 @@ class Install:
             and not (refill and set(target.rules) - set(old.rules))
         )
         self._has_gaps = bool(refill and old and not old.files.keys() <= self._before.keys())
+        self._generation = host.state.generation()
         self.unmapped: set[str] = set()
+        self.unknown: set[str] = set()
 
     def is_current(self) -> bool:
         old, branch = self._old, self._target.branch
@@ -104,7 +106,7 @@ class Install:
                 tip = self._target.branch.tip
                 renderer.replay(self._stream.commits(self._stream.chain(tip.id, tip.header.depth)))
                 renderer.unite(self._stream, self._target.branch, {})
-            self.unmapped = renderer.unmapped
+            self.unmapped, self.unknown = renderer.unmapped, renderer.unknown
             return self._install(staging, renderer, is_whole=is_whole, force=force)
 
     def _renderer(self, staging: Staging, *, seeded: bool = False) -> Renderer:
@@ -204,8 +206,7 @@ class Install:
                 os.replace(moves[logical], place)
             if (info := place.stat()).st_size == files[logical].size:
                 files[logical] = msgspec.structs.replace(files[logical], stamp=stamp_of(info))
-        for folder in {host.claude.path(target.local, logical).parent for logical in moves}:
-            make_durable(folder)
+        staging.sync_folders()
         save_stamped(host, tracked)
         return tracked
 
@@ -250,7 +251,7 @@ class Install:
         tracked = Tracked(local.folder, local.id, self._stream.id, tip.lineage, target.here)
         tracked.move_to(tip)
         tracked.files, tracked.added, tracked.ref = files, target.added, tip.header.ref
-        tracked.rules = target.rules
+        tracked.rules, tracked.generation = target.rules, self._generation
         if absorbed := [branch.summary for branch in target.branch.absorbed]:
             tracked.labels = functools.reduce(with_newest_labels, absorbed, Summary())
         tracked.absorbed = tuple(sorted(branch.tip.id for branch in target.branch.absorbed))

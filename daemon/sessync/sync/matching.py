@@ -9,6 +9,7 @@ from typing import BinaryIO
 
 from sessync.claude.entries import MAX_LINE_BYTES, is_added
 from sessync.claude.files import open_own
+from sessync.errors import DamagedError
 from sessync.remap.lines import same_but_for_paths
 from sessync.store.commit import Commit, Record
 from sessync.store.names import Segment
@@ -57,7 +58,11 @@ def walk(
     branch_points = {segment.parent for segment in segments}
     for segment in stream.ahead(segments):
         cursors = at.get(segment.parent)
-        for commit in stream.read(segment):
+        try:
+            commits = stream.read(segment)
+        except DamagedError:
+            continue  # Nothing can be built on it, and it must not stop this host's own push.
+        for commit in commits:
             if cursors is None:
                 cursors = at.get(commit.id)
                 continue

@@ -2,7 +2,7 @@
 
 from sessync import log
 from sessync.claude.folders import folder_name
-from sessync.errors import SessyncError
+from sessync.errors import SessionLiveError, SessyncError
 from sessync.remap import paths
 from sessync.remap.origin import Origin, describe
 from sessync.sync.host import Host
@@ -35,6 +35,11 @@ def bind(host: Host, origin: Origin, *, ref: str = "") -> str:
             log.warning("two projects share a memory folder; `sessync status` names them")
             host.state.note(Topic.WARNING, folder, message)
     return binding.key
+
+
+def subject(folder: str) -> str:
+    """What ``status`` calls a folder's memory."""
+    return f"memory:{folder}"
 
 
 def bindings(host: Host) -> dict[str, Binding]:
@@ -94,12 +99,22 @@ def _rebind(host: Host, folder: str, wanted: Binding) -> list[str]:
     old = host.state.fact(Topic.MEMORY, folder, Binding)
     if old and old.key == wanted.key:
         return MemoryFolder(host, folder, old).sync(pull=True)
-    new = MemoryFolder(host, folder, wanted)
     if old:
         MemoryFolder(host, folder, old).sync(pull=False)
         if wanted.ref or old.ref:
-            new.replace(old.hashes)
-    return new.sync(pull=True)
+            _empty(host, folder, old)
+    return MemoryFolder(host, folder, wanted).sync(pull=True)
+
+
+def _empty(host: Host, folder: str, old: Binding) -> None:
+    for _ in range(5):
+        if MemoryFolder(host, folder, old).empty():
+            return
+        MemoryFolder(host, folder, old).sync(pull=False)
+    raise SessionLiveError(
+        "Something keeps writing to the project's memory folder, so it can't be given to another "
+        "ref. Close Claude Code, then try again."
+    )
 
 
 def _note_gone(host: Host, folder: str) -> None:

@@ -7,6 +7,7 @@ import os
 import msgspec
 
 from sessync import log
+from sessync.backends.durable import sync_folder
 from sessync.claude.files import LocalSession, Stats, open_own
 from sessync.claude.summary import Summary
 from sessync.errors import SessyncError
@@ -59,9 +60,13 @@ class MemoryFolder:
         self._directory = host.claude.path(self._local, "memory/")
         self._stream = Stream(host.store, binding.key, MEMORY_SCOPE)
 
-    def replace(self, stored: dict[str, str]) -> None:
-        """Empty the folder of another memory's files, which the store holds."""
-        self._write({}, stored)
+    def empty(self) -> bool:
+        """Remove the files, which the store holds. False if the folder has changed since."""
+        # With no base, the files that a crash leaves missing don't count as deleted.
+        unbased = msgspec.structs.replace(self._binding, tips=(), hashes={})
+        self._host.state.note(Topic.MEMORY, self._folder, unbased)
+        stored = self._binding.hashes if self._directory.is_dir() else {}
+        return self._write({}, stored)
 
     def sync(self, *, pull: bool) -> list[str]:
         host, binding, stream = self._host, self._binding, self._stream
@@ -127,7 +132,7 @@ class MemoryFolder:
         elif _hashes(local) == binding.hashes:
             return False
         elif local == tree.merged(tree.tips):
-            binding.tips = tree.tips
+            binding.tips, binding.card_owed = tree.tips, True  # Its reply may have been lost.
             return False
         else:
             wanted, parents = dict(local), binding.tips
@@ -204,6 +209,7 @@ class MemoryFolder:
                 return False
             for path, file in staged.items():
                 os.replace(file, claude.path(self._local, path))
+            staging.sync_folders()
         return True
 
     def _hashes_now(self) -> dict[str, str]:
@@ -215,6 +221,7 @@ class MemoryFolder:
         with contextlib.suppress(OSError):  # At the first folder that isn't empty.
             for folder in file.parents[: path.count("/") - 1]:
                 folder.rmdir()
+        sync_folder(next(folder for folder in file.parents if folder.exists()))
 
     def _report(self, conflicts: set[str]) -> str:
         names = ", ".join(sorted(path.removeprefix("memory/") for path in conflicts))

@@ -57,6 +57,7 @@ class Renderer:
         self._open: tuple[Path, BinaryIO] | None = None
         self.files: dict[str, Rendered] = {}
         self.removed: set[str] = set()
+        self.unknown: set[str] = set()
 
     @property
     def unmapped(self) -> set[str]:
@@ -70,6 +71,7 @@ class Renderer:
         try:
             for commit in commits:
                 rewriter = self._rewriter(commit.header.origin)
+                self.unknown |= commit.unknown_paths
                 for record, data in commit.changes():
                     if self._wanted(record.path) and (only is None or record.path in only):
                         self._apply(record, data, rewriter, source)

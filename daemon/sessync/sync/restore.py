@@ -208,6 +208,11 @@ class _Restore:
             f"Rewind would act on {path}, which no rule maps to this host. Add one with --map."
             for path in sorted(install.unmapped)[:10]
         ]
+        if install.unknown:
+            self._warnings.append(
+                f"A newer sessync stored files that this one has no place for, such as "
+                f"{min(install.unknown)!r}. They stay in the store. Upgrade sessync to get them."
+            )
         return not is_current
 
     def _place(self, branch: Branch, old: Tracked | None) -> Placement:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from sessync.claude.files import is_session_id
 from sessync.errors import NoSuchSessionError
+from sessync.remap.origin import describe
 from sessync.store import catalog
 from sessync.store.names import token
 from sessync.store.stream import Stream, all_streams
@@ -49,5 +50,8 @@ def restore_all(
         def bring_memory(result: Restored) -> None:
             result.warnings.extend(memory.arrive(host, result.memory, result.origin, result.cwd))
 
-        outcome.failed |= each(host, projects, bring_memory, lambda _: "memory").failed
+        def subject(result: Restored) -> str:
+            return memory.subject(memory.folder_of(host, describe(host.settings, result.cwd)))
+
+        outcome.failed |= each(host, projects, bring_memory, subject).failed
     return results, outcome

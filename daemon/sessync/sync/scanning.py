@@ -71,7 +71,9 @@ def begin_tracking(host: Host, local: LocalSession, session_id: str) -> Tracked:
 def _untracked(host: Host, local: LocalSession, session_id: str) -> Tracked:
     cwd = host.claude.first_cwd(local) or ""
     origin = describe(host.settings, cwd, folder=local.folder, local_id=local.id)
-    return Tracked(local.folder, local.id, session_id, Lineage(""), origin)
+    return Tracked(
+        local.folder, local.id, session_id, Lineage(""), origin, generation=host.state.generation()
+    )
 
 
 def _describe(host: Host, local: LocalSession, files: Stats) -> Iterator[Pending]:

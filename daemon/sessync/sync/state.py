@@ -113,6 +113,22 @@ class State:
         }
 
     def save(self, tracked: Tracked) -> None:
+        """A state that was read before the last ``distrust_all`` is distrusted too."""
+        with self._transaction():
+            if tracked.generation != self.generation():
+                tracked = msgspec.structs.replace(tracked, suspect=True, card_objects=())
+            self._save(tracked)
+
+    def generation(self) -> int:
+        return self.fact(Topic.HOST, "generation", int) or 0
+
+    @contextlib.contextmanager
+    def _transaction(self) -> Iterator[None]:
+        with self._guard, self._db:
+            self._run("BEGIN IMMEDIATE")
+            yield
+
+    def _save(self, tracked: Tracked) -> None:
         self._run(
             "INSERT OR REPLACE INTO sessions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
             *(tracked.folder, tracked.id, tracked.session, tracked.origin.cwd, tracked.signature),
@@ -127,9 +143,10 @@ class State:
 
     def distrust_all(self) -> None:
         """For a store that was emptied or made anew: everything has to be compared with it."""
-        for local in self.glances():
-            if tracked := self.get(local):
-                self.save(msgspec.structs.replace(tracked, suspect=True, card_objects=()))
+        with self._transaction():
+            self.note(Topic.HOST, "generation", self.generation() + 1)
+            for tracked in self._select("1"):
+                self._save(msgspec.structs.replace(tracked, suspect=True, card_objects=()))
 
     def fact(self, topic: Topic, subject: str, kind: type[T]) -> T | None:
         rows = self._run("SELECT value FROM facts WHERE topic = ? AND subject = ?", topic, subject)
@@ -149,8 +166,10 @@ class State:
             self._run("INSERT OR REPLACE INTO facts VALUES (?, ?, ?)", topic, subject, encoded)
 
     def _select(self, condition: str, *values: object) -> list[Tracked]:
+        generation = self.generation()
         rows = self._run(f"SELECT tracked FROM sessions WHERE {condition}", *values)
-        return [tracked for row in rows if (tracked := _decode(row[0], Tracked))]
+        found = filter(None, (_decode(row[0], Tracked) for row in rows))
+        return [msgspec.structs.replace(tracked, generation=generation) for tracked in found]
 
     def _run(self, statement: str, *values: object) -> list[Any]:
         with self._guard:

@@ -117,6 +117,8 @@ class Tracked(msgspec.Struct, omit_defaults=True):
     card_owed_at: float = 0
     card_at: float = 0
     card_objects: tuple[str, ...] = ()
+    generation: int = 0
+    """How often the store had been made anew when this was read."""
 
     @property
     def local(self) -> LocalSession:

@@ -8,6 +8,7 @@ import msgspec
 from sessync.claude.entries import MAX_LINE_BYTES, without_added
 from sessync.claude.files import TRANSCRIPT, Stats, is_backup, open_own
 from sessync.claude.summary import Summarizer
+from sessync.errors import SessyncError
 from sessync.remap.filters import is_synced
 from sessync.remap.origin import Origin, describe
 from sessync.store.commit import COMMIT_BYTES, COMMIT_RECORDS, FORMAT, Header, Record
@@ -49,6 +50,9 @@ class Upload:
         self.unreadable: dict[str, OSError] = {}
 
     def run(self, changes: dict[str, Change], removed: list[str], *, final: bool) -> None:
+        if self._rewrite:  # The first commit holds the cut, since the state saved with it does.
+            self._add(Record(TRANSCRIPT, keep=self._rewrite.keep), b"", None)
+            self._states.clear()
         for path in removed:
             self._add(Record(path, remove=True), b"", None)
         # The transcript goes last, since its lines cite the other files.
@@ -86,6 +90,10 @@ class Upload:
         holds_back = path.endswith(".jsonl") and not is_still
         with open_own(self._host.claude.path(self._tracked.local, path)) as file:
             if os.fstat(file.fileno()).st_ino != info.st_ino:
+                if path == TRANSCRIPT and self._rewrite:
+                    raise SessyncError(
+                        f"Session {self._tracked.id} was replaced while it was read."
+                    )
                 return  # Replaced since it was compared. The next flush takes it from the start.
             if path == TRANSCRIPT and 0 < state.open_line <= MAX_LINE_BYTES:
                 start = state.size - state.open_line
