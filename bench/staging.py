@@ -11,8 +11,8 @@ from collections.abc import Callable, Mapping, Sequence
 from bench.failure import BenchError
 from sessync.backends.base import PAGE_SIZE, Backend, MissingObjectError, Page
 from sessync.config import load_settings
-from sessync.sync.flush import flush
-from sessync.sync.host import Host
+from sessync.sync.local.host import Host
+from sessync.sync.push.flush import flush
 from tests.support.machine import Machine
 from tests.support.s3 import Bucket
 

@@ -21,7 +21,7 @@ from bench.results import Figure, Target
 from bench.transcripts import Session, append, checkout, verify_restore
 from sessync.claude.files import TRANSCRIPT
 from sessync.store.names import Segment, parse_name
-from sessync.store.stream import Stream
+from sessync.store.objects import Stream
 from tests.support.machine import Machine
 from tests.support.s3 import Bucket
 

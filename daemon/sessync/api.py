@@ -14,14 +14,14 @@ from typing import Literal, TypedDict, Unpack, overload
 
 from sessync.config import load_settings, parse_rule
 from sessync.errors import NoSuchSessionError, UsageError
+from sessync.ops.ref_job import RefRun
 from sessync.remap.placement import real
-from sessync.sync import finding
-from sessync.sync import flush as flushing
-from sessync.sync import restore as restoring
-from sessync.sync.finding import Query, SessionInfo
-from sessync.sync.host import Host
-from sessync.sync.ref_run import RefRun
-from sessync.sync.scanning import pending
+from sessync.sync import find as finding
+from sessync.sync.find import Query, SessionInfo
+from sessync.sync.local.host import Host
+from sessync.sync.local.scan import pending
+from sessync.sync.pull import restore as restoring
+from sessync.sync.push import flush as flushing
 
 __all__ = ["Flushed", "Restored", "SessionInfo", "flush", "list_sessions", "restore"]
 

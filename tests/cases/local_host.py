@@ -7,11 +7,11 @@ from dataclasses import replace
 
 from sessync.claude.folders import folder_name
 from sessync.config import load_settings
-from sessync.sync import finding
-from sessync.sync.flush import flush
-from sessync.sync.host import Host
-from sessync.sync.restore import Request, restore
-from sessync.sync.restore_all import restore_all
+from sessync.sync import find as finding
+from sessync.sync.local.host import Host
+from sessync.sync.pull.restore import Request, restore
+from sessync.sync.pull.restore_all import restore_all
+from sessync.sync.push.flush import flush
 from tests.support.machine import Machine
 
 ID = "11111111-2222-4333-8444-555555555555"

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from sessync.sync.status import read_status
+from sessync.ops.status import read_status
 from tests.cases.local_host import ID, append, line, said, tracked, tree, values
 
 # `@` stands for the project where it must be remapped, and `%` where it must not.

@@ -4,7 +4,7 @@ import json
 import re
 
 from sessync.store.tree import load_tree
-from sessync.sync import finding
+from sessync.sync import find as finding
 from tests.cases.local_host import REMOTE, append, line, open_host, tree
 from tests.support.machine import TOOLS
 from tests.support.wait import wait_until

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from sessync.claude.liveness import Liveness, liveness
+from sessync.claude.liveness import liveness
+from sessync.system.processes import Liveness
 from tests.cases.local_host import ID, append, line
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

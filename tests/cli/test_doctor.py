@@ -7,7 +7,7 @@ import pytest
 from watchdog.observers.api import BaseObserver
 
 from sessync.config import load_settings
-from sessync.service.diagnosis import Level, diagnose
+from sessync.service.doctor import Level, diagnose
 from tests.support.scenes import start_session
 
 

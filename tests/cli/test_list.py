@@ -1,7 +1,7 @@
 import pytest
 
 from sessync.claude.entries import tag_line, title_line
-from sessync.sync.finding import moment_of
+from sessync.sync.find import moment_of
 from tests.support.browsing import data_of, sessync
 
 

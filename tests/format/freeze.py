@@ -11,14 +11,15 @@ import tempfile
 from pathlib import Path
 
 from sessync.backends.keys import Key
+from sessync.ops import label
+from sessync.ops.compact import compact
+from sessync.ops.delete import delete
 from sessync.settings import Settings
 from sessync.store.refs import move_ref
-from sessync.sync import editing
-from sessync.sync.finding import find
-from sessync.sync.flush import flush
-from sessync.sync.host import Host, state_directory
-from sessync.sync.restore import Request, restore
-from sessync.sync.upkeep import compact, delete
+from sessync.sync.find import find
+from sessync.sync.local.host import Host, state_directory
+from sessync.sync.pull.restore import Request, restore
+from sessync.sync.push.flush import flush
 
 FORKED, NAMED, DELETED = (f"f0000000-0000-4000-8000-00000000000{n}" for n in (1, 2, 3))
 
@@ -78,7 +79,7 @@ def freeze(root, target, key):
     transcript.write_text(transcript.read_text().replace('"a secret"}', '"redacted"}'))
     flush(one, ref="job-1").raise_failure("sent")
     move_ref(one.store, "job-1", NAMED, one.state.named(NAMED)[0].lineage.scope, [])
-    editing.rename(two, find(two, NAMED), "A title")
+    label.rename(two, find(two, NAMED), "A title")
     say(one, DELETED, "forget this")
     delete(two, find(two, DELETED))
     one.close()

@@ -7,14 +7,14 @@ from pathlib import Path
 import pytest
 
 from sessync.errors import NoSuchSessionError
+from sessync.ops.check import check
+from sessync.store.objects import Stream
 from sessync.store.refs import read_ref
-from sessync.store.stream import Stream
 from sessync.store.tree import load_tree
-from sessync.sync.check import check
-from sessync.sync.finding import Query, find, list_sessions
-from sessync.sync.flush import flush
-from sessync.sync.host import Host, state_directory
-from sessync.sync.restore import Request, restore
+from sessync.sync.find import Query, find, list_sessions
+from sessync.sync.local.host import Host, state_directory
+from sessync.sync.pull.restore import Request, restore
+from sessync.sync.push.flush import flush
 from tests.format.freeze import DELETED, FORKED, NAMED, project_folder, say, settings
 from tests.format.read_store import conversations
 from tests.support.world import said

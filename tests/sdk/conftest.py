@@ -1,6 +1,6 @@
 import pytest
 
-from sessync.sdk import SessyncStore, sessions
+from sessync.sdk import SessyncStore, blocking_store
 from tests.support.world import World
 
 
@@ -13,7 +13,7 @@ def anyio_backend():
 def world(tmp_path, monkeypatch):
     """Every adapter in the test uses this world's store."""
     world = World(tmp_path)
-    monkeypatch.setattr(sessions, "connect", lambda _settings: world.backend)
+    monkeypatch.setattr(blocking_store, "connect", lambda _settings: world.backend)
     yield world
     world.close()
 

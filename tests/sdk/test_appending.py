@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from sessync import StoreUnavailableError, UsageError
 from sessync.claude.files import is_logical_path
-from sessync.sdk import SessyncStore, sessions
+from sessync.sdk import SessyncStore, blocking_store
 from sessync.sdk.subpaths import meta_of, path_of, subpath_of
 from sessync.store.commit import COMMIT_BYTES
 from sessync.store.tree import load_tree
@@ -245,7 +245,7 @@ async def test_a_new_process_for_each_turn_leaves_one_card(world):
 
 
 async def test_sessions_that_are_not_in_use_are_forgotten_past_a_limit(world, monkeypatch):
-    monkeypatch.setattr(sessions, "CACHE_BYTES", 40_000)
+    monkeypatch.setattr(blocking_store, "CACHE_BYTES", 40_000)
     store = SessyncStore()
     for _ in range(2):
         for n in range(20):
@@ -253,7 +253,8 @@ async def test_sessions_that_are_not_in_use_are_forgotten_past_a_limit(world, mo
     gc.collect()
 
     assert (
-        sum(isinstance(item, sessions.Slot) and item.id == "s3" for item in gc.get_objects()) == 0
+        sum(isinstance(item, blocking_store.Slot) and item.id == "s3" for item in gc.get_objects())
+        == 0
     )
     assert await store.load({**KEY, "session_id": "s3"}) == [message("a")]
 

@@ -5,9 +5,10 @@ import pytest
 
 from sessync import UsageError
 from sessync.claude.folders import folder_name
-from sessync.sdk import SessyncStore, sessions
-from sessync.sync import editing
-from sessync.sync.finding import Query, find, list_sessions
+from sessync.ops import label
+from sessync.ops.fork import fork
+from sessync.sdk import SessyncStore, blocking_store
+from sessync.sync.find import Query, find, list_sessions
 from tests.support.world import SESSION, entries
 
 pytestmark = pytest.mark.anyio
@@ -134,7 +135,7 @@ async def test_a_daemons_sessions_list_as_they_do_from_disk_in_order_of_activity
     store, a, monkeypatch
 ):
     monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(a.settings.claude_dir))
-    monkeypatch.setattr(sessions, "SUMMARIES_READ", 2)
+    monkeypatch.setattr(blocking_store, "SUMMARIES_READ", 2)
     ids = [f"{SESSION[:-1]}{n}" for n in (2, 4, 1, 3)]
     for session in ids:
         a.ask(f"in-{session}", session=session)
@@ -151,10 +152,10 @@ async def test_a_daemons_sessions_list_as_they_do_from_disk_in_order_of_activity
 async def test_titles_tags_and_forks_from_the_command_line_show_in_the_adapter(store, a, here):
     await store.append(key_at(here), [message("one", here)])
     a.world.time += 1
-    editing.rename(a.host, find(a.host, SESSION), "Named")
+    label.rename(a.host, find(a.host, SESSION), "Named")
     a.world.time += 1
-    editing.tag(a.host, find(a.host, SESSION), "wip")
-    copy = editing.fork(a.host, find(a.host, SESSION))
+    label.tag(a.host, find(a.host, SESSION), "wip")
+    copy = fork(a.host, find(a.host, SESSION))
 
     listed = await sdk.list_sessions_from_store(store, str(here))
     assert {s.session_id: (s.custom_title, s.tag) for s in listed} == {

@@ -8,7 +8,7 @@ import yaml
 
 from sessync.cli import daemon
 from sessync.service import probe
-from sessync.service.http_api import Api
+from sessync.service.daemon.http_api import Api
 from tests.support.programs import REPO
 
 DOCKERFILE = (REPO / "Dockerfile").read_text()

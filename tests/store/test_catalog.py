@@ -4,10 +4,10 @@ import pytest
 
 from sessync.errors import NoSuchSessionError, UsageError
 from sessync.store.refs import move_ref, read_ref
-from sessync.sync.finding import Query, find, latest, list_sessions
-from sessync.sync.flush import flush
-from sessync.sync.mirror import Mode, push
-from sessync.sync.restore import Request, restore
+from sessync.sync.find import Query, find, latest, list_sessions
+from sessync.sync.pull.restore import Request, restore
+from sessync.sync.push.flush import flush
+from sessync.sync.push.session import Mode, push
 
 DAY = 86400
 

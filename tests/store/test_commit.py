@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 
 from sessync.claude.summary import Summary
 from sessync.errors import DamagedError, SessyncError
+from sessync.ops.check import check
+from sessync.ops.compact import compact
 from sessync.remap.origin import Origin
 from sessync.store import commit as codec
 from sessync.store.commit import ROOT, Header, Record
 from sessync.store.names import id_of, token
 from sessync.store.tree import load_forks
-from sessync.sync.check import check
-from sessync.sync.upkeep import compact
 from tests.support.world import SESSION
 
 

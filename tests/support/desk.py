@@ -10,8 +10,8 @@ from sessync.claude.files import TRANSCRIPT, LocalSession
 from sessync.config import load_settings
 from sessync.errors import NoSuchSessionError
 from sessync.store.tree import load_forks
-from sessync.sync.finding import find
-from sessync.sync.host import Host
+from sessync.sync.find import find
+from sessync.sync.local.host import Host
 from tests.support.wait import wait_until
 from tests.support.workload import Conversation
 from tests.support.world import read_version

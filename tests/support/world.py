@@ -14,13 +14,13 @@ from sessync.claude.files import TRANSCRIPT, LocalSession
 from sessync.claude.folders import folder_name
 from sessync.errors import StoreUnavailableError
 from sessync.settings import Settings
-from sessync.store.stream import Stream
+from sessync.store.checkout import checked_out
+from sessync.store.objects import Stream
 from sessync.store.tree import load_tree
-from sessync.sync.finding import find, moment_of
-from sessync.sync.host import Host
-from sessync.sync.mirror import Mode, push
-from sessync.sync.reading import checked_out
-from sessync.sync.restore import Request, restore
+from sessync.sync.find import find, moment_of
+from sessync.sync.local.host import Host
+from sessync.sync.pull.restore import Request, restore
+from sessync.sync.push.session import Mode, push
 
 SESSION = "5e551011-0000-4000-8000-000000000001"
 

@@ -17,13 +17,14 @@ from sessync.backends.keys import Key
 from sessync.claude.files import TRANSCRIPT
 from sessync.claude.folders import folder_name
 from sessync.errors import NoSuchSessionError, SessionLiveError, StoreUnavailableError
+from sessync.ops import compact, delete
 from sessync.store import packing
 from sessync.store.branches import branch_at
 from sessync.store.tree import load_tree
-from sessync.sync import mirror, upkeep, upload
-from sessync.sync.finding import find
-from sessync.sync.mirror import Mode
-from sessync.sync.state import State
+from sessync.sync.find import find
+from sessync.sync.local.database import State
+from sessync.sync.push import session, upload
+from sessync.sync.push.session import Mode
 from tests.support.world import SESSION, Crash, World, entries, read_version, said
 
 RUN = uuid.uuid4().hex[:8]
@@ -59,7 +60,7 @@ class Simulation(RuleBasedStateMachine):
         world = self.world = World(self.root, key=KEY if encrypted else None)
         self.peers = [world.host("a"), world.host("b", "work/b"), world.host("c", "x/y/a pp")]
         self._make_every_step_count(world)
-        self.patch.setattr(mirror, "LOOSE_COMMITS", 3)
+        self.patch.setattr(session, "LOOSE_COMMITS", 3)
         self.patch.setattr(packing, "_RUN_WHILE_GROWING", 3)
         self.patch.setattr(packing, "_OBJECTS_WHEN_QUIET", 3)
         if tiny:  # Lines span commits, and listings span pages.
@@ -277,12 +278,12 @@ class Simulation(RuleBasedStateMachine):
         peer.project = type(peer.project)(result.cwd or peer.project)
 
     def _compact(self, peer):
-        upkeep.compact(peer.host)[1].raise_failure("compacted")
+        compact.compact(peer.host)[1].raise_failure("compacted")
 
     def _delete(self, peer):
         try:
             self.may_be_deleted = self.may_fork = True
-            upkeep.delete(peer.host, find(peer.host, SESSION))
+            delete.delete(peer.host, find(peer.host, SESSION))
         finally:
             self.acknowledged = []
 
@@ -292,8 +293,8 @@ class Simulation(RuleBasedStateMachine):
         self.acknowledged = []
         since = self.world.time + max(other.skew for other in self.peers) + 0.5
         self.world.time += 5e8
-        cards = upkeep.inactive(peer.host, since)
-        upkeep.prune(peer.host, cards, since)[1].raise_failure("deleted")
+        cards = delete.inactive(peer.host, since)
+        delete.prune(peer.host, cards, since)[1].raise_failure("deleted")
 
     def _deletions(self):
         return {name for name in self.world.backend.objects if "-deleted-" in name}

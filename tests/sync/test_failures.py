@@ -10,14 +10,16 @@ from unittest import mock
 import pytest
 
 from sessync.errors import SessionLiveError, SessyncError, StoreUnavailableError
-from sessync.store import search
+from sessync.ops.status import read_status
+from sessync.store import lookup
 from sessync.store.tree import load_tree
-from sessync.sync import install, tracked, upload
-from sessync.sync.flush import flush
-from sessync.sync.mirror import Mode
-from sessync.sync.scanning import pending
-from sessync.sync.state import State
-from sessync.sync.status import read_status
+from sessync.sync.local import session_state
+from sessync.sync.local.database import State
+from sessync.sync.local.scan import pending
+from sessync.sync.pull import install
+from sessync.sync.push import upload
+from sessync.sync.push.flush import flush
+from sessync.sync.push.session import Mode
 from tests.support.wait import wait_until
 from tests.support.world import SESSION, Crash, World
 
@@ -46,7 +48,7 @@ def test_a_push_cut_at_any_step_doubles_nothing_and_owes_its_card(tmp_path, kind
 
             nodes = load_tree(world.stream()).nodes.values()
             assert [node.header.depth for node in nodes] == [1, 2]
-            (card,) = search.read_cards(a.host.store, search.newest_first(a.host.store))
+            (card,) = lookup.read_cards(a.host.store, lookup.newest_first(a.host.store))
             assert card.summary.messages == 2
     assert step > 8
 
@@ -156,7 +158,7 @@ def test_an_unreadable_file_holds_up_nothing_else_and_fails_the_flush(world, pai
 
     with monkeypatch.context() as patch:
         patch.setattr(upload, "open_own", refuse)
-        patch.setattr(tracked, "open_own", refuse)
+        patch.setattr(session_state, "open_own", refuse)
         outcome = flush(a.host)
     with pytest.raises(SessyncError, match=f"(?s)Permission denied.*Not sent: {SESSION}"):
         outcome.raise_failure("sent")

@@ -7,11 +7,11 @@ import shutil
 import pytest
 
 from sessync.claude.folders import folder_name
+from sessync.ops.status import read_status
 from sessync.store.tree import load_tree
-from sessync.sync.finding import find
-from sessync.sync.mirror import Mode
-from sessync.sync.restore import Request, restore
-from sessync.sync.status import read_status
+from sessync.sync.find import find
+from sessync.sync.pull.restore import Request, restore
+from sessync.sync.push.session import Mode
 from tests.support.desk import claim
 from tests.support.world import SESSION, entries, said
 

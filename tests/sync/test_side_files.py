@@ -3,8 +3,8 @@
 import pytest
 
 from sessync.errors import AccessDeniedError
-from sessync.sync.finding import find
-from sessync.sync.restore import Request, restore
+from sessync.sync.find import find
+from sessync.sync.pull.restore import Request, restore
 from tests.support.world import SESSION
 
 PLAN = "plans/big-plan.md"

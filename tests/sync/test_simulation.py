@@ -9,8 +9,9 @@ from hypothesis.stateful import run_state_machine_as_test
 
 from sessync.errors import DamagedError
 from sessync.store import packing
-from sessync.sync import local_copies, reconcile
-from sessync.sync.install import Install
+from sessync.sync.pull import local_copies
+from sessync.sync.pull.install import Install
+from sessync.sync.push import find_base
 from tests.sync.simulation import Simulation
 
 LONG = int(os.environ.get("SESSYNC_LONG_TESTS", "0"))
@@ -36,7 +37,7 @@ def let_a_shrunken_file_replace_the_tip(patch):
     def always(self, tree, survey, rewritten):
         return tree.nodes.get(self._tracked.tip) if rewritten else None
 
-    patch.setattr(reconcile.Reconciler, "_replaced", always)
+    patch.setattr(find_base.Reconciler, "_replaced", always)
 
 
 def delete_packed_objects_by_depth(patch):

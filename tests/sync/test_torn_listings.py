@@ -5,21 +5,23 @@ import itertools
 
 import pytest
 
-from sessync.store.stream import MEMORY_SCOPE, Stream
-from sessync.sync import memory, upkeep, viewing
-from sessync.sync.check import check
-from sessync.sync.finding import find
-from sessync.sync.flush import flush
-from sessync.sync.memory_tree import settled_memory
+from sessync.ops import view
+from sessync.ops.check import check
+from sessync.ops.compact import compact as compact_all
+from sessync.store.objects import MEMORY_SCOPE, Stream
+from sessync.sync.find import find
+from sessync.sync.memory import bindings as memory
+from sessync.sync.memory.tree import settled_memory
+from sessync.sync.push.flush import flush
 from tests.support.world import SESSION, World, said
 
 
 def compact(reader, _version):
-    upkeep.compact(reader.host)[1].raise_failure("compacted")
+    compact_all(reader.host)[1].raise_failure("compacted")
 
 
 def history(reader, _version):
-    assert not viewing.whole_tree(find(reader.host, SESSION)).problems
+    assert not view.whole_tree(find(reader.host, SESSION)).problems
 
 
 def verify(reader, _version):

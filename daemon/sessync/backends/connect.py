@@ -10,7 +10,7 @@ from sessync.settings import Settings
 def connect(settings: Settings) -> Backend:
     """Makes no request, and loads botocore only for an S3 store."""
     if settings.store.startswith("s3://"):
-        from sessync.backends.s3 import S3Backend
+        from sessync.backends.s3.backend import S3Backend
 
         return S3Backend(settings)
     from sessync.backends.directory import DirectoryBackend

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from sessync.backends.base import PAGE_SIZE, MissingObjectError, Page
 from sessync.backends.clock import StoreClock
-from sessync.backends.durable import TEMP_PREFIX, sync_folder, write_file
 from sessync.backends.limits import check_readable, check_writable
 from sessync.errors import AccessDeniedError, StoreUnavailableError
+from sessync.system.files import TEMP_PREFIX, sync_folder, write_file
 
 _MAX_PASSES = 8
 _MAX_PUT_ATTEMPTS = 20

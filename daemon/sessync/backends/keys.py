@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-from sessync.backends.durable import write_file
 from sessync.errors import SessyncError, WrongKeyError
 from sessync.settings import Settings
+from sessync.system.files import write_file
 
 _KEY_BYTES = 32
 _CHECKSUM_BYTES = 3

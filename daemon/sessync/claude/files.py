@@ -5,16 +5,15 @@ import itertools
 import os
 import re
 import stat
-import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
 
 from sessync.claude.entries import read_entries
 from sessync.claude.folders import can_be_cwd
 from sessync.claude.listings import Groups, Listings, names_in
 from sessync.errors import SessyncError
+from sessync.system.files import is_file_name, open_own
 
 TRANSCRIPT = "transcript.jsonl"
 LOAD_CACHE = "resume-head.jsonl"
@@ -24,7 +23,6 @@ _LOGICAL = re.compile(
     r"|agents/agent-[^/]+\.(jsonl|meta\.json)|plans/[^/]+\.md|todos/[^/]+\.json",
     re.DOTALL,
 )
-_WAY_OUT = re.compile(r"(^|\\)\.{0,2}(\\|\Z)|^[A-Za-z]:(\\|\Z)")
 _AGENT_FILE = re.compile(r"(?P<name>(?P<key>agent-.+)\.jsonl)")
 _TODO_FILE = re.compile(r"(?P<key>[0-9a-f-]{36}|.+?(?=-agent-))-(?P<name>.+)")
 _PLAN_FILE = re.compile(r"(?P<name>(?P<key>.+?)(-agent-\w+)?\.md)")
@@ -35,16 +33,6 @@ Stats = dict[str, os.stat_result]
 def is_logical_path(path: str) -> bool:
     """Whether a path names a file of a session or of a memory folder, and is safe to write here."""
     return bool(_LOGICAL.fullmatch(path)) and all(map(is_file_name, path.split("/")))
-
-
-def is_file_name(name: str) -> bool:
-    """Whether joining this name to a folder stays directly inside that folder.
-
-    A name that Windows would read as a way out is refused on every system. Others with ``\\`` or
-    ``:`` are refused only there, since stores hold them.
-    """
-    forbidden = r"[/\0\\:]" if sys.platform == "win32" else "[/\0]"
-    return not (re.search(forbidden, name) or _WAY_OUT.search(name))
 
 
 def is_session_id(name: str) -> bool:
@@ -59,12 +47,6 @@ def is_shared(path: str) -> bool:
 
 def is_backup(path: str) -> bool:
     return path.startswith("file-history/")
-
-
-def open_own(path: Path) -> BinaryIO:
-    """Open a file for reading, unless it has become a symlink. A named pipe doesn't block."""
-    guards = os.O_NOFOLLOW | os.O_NONBLOCK
-    return open(path, "rb", opener=lambda name, flags: os.open(name, flags | guards))
 
 
 @dataclass(frozen=True, slots=True, order=True)

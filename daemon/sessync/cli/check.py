@@ -4,10 +4,10 @@ import click
 
 from sessync.cli import options, output
 from sessync.errors import DamagedError
-from sessync.store.stream import Stream
-from sessync.sync.check import check
-from sessync.sync.finding import find
-from sessync.sync.host import Host
+from sessync.ops.check import check
+from sessync.store.objects import Stream
+from sessync.sync.find import find
+from sessync.sync.local.host import Host
 from sessync.text import counted, plain
 
 

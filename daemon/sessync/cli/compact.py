@@ -3,8 +3,8 @@
 import click
 
 from sessync.cli import options, output
-from sessync.sync.finding import find
-from sessync.sync.upkeep import compact
+from sessync.ops.compact import compact
+from sessync.sync.find import find
 from sessync.text import counted, plain
 
 

@@ -10,8 +10,8 @@ import click
 from sessync.cli import options, output
 from sessync.config import parse_rule
 from sessync.errors import SessyncError, UsageError
-from sessync.service.background import exit_now
-from sessync.service.station import Options
+from sessync.service.daemon.runtime import Options
+from sessync.service.threads import exit_now
 from sessync.settings import Settings
 
 
@@ -49,7 +49,7 @@ def command(
     SIGHUP reloads the config. SIGTERM and Ctrl-C flush, and exit status 0 then means that every
     change is in the store.
     """
-    from sessync.service.daemon import Daemon
+    from sessync.service.daemon.process import Daemon
 
     if bool(ref) != bool(cwd):
         raise UsageError("--ref and --cwd go together: the ref's name, and the agent's directory.")

@@ -4,12 +4,12 @@ import click
 
 from sessync.cli import options, output
 from sessync.errors import DamagedError, NoSuchSessionError, SessyncError, UsageError
+from sessync.ops.delete import delete
 from sessync.store import catalog
 from sessync.store.names import id_of, token
-from sessync.store.stream import Stream
-from sessync.sync.finding import find
-from sessync.sync.host import Host
-from sessync.sync.upkeep import delete
+from sessync.store.objects import Stream
+from sessync.sync.find import find
+from sessync.sync.local.host import Host
 from sessync.text import counted, plain
 
 yes_option = click.option("--yes", "-y", is_flag=True, help="Don't ask for confirmation.")

@@ -6,7 +6,7 @@ from dataclasses import asdict
 import click
 
 from sessync.cli import options, output
-from sessync.service.diagnosis import Level, diagnose
+from sessync.service.doctor import Level, diagnose
 from sessync.text import plain
 
 _COLOURS = {Level.OK: "green", Level.WARNING: "yellow", Level.FAILED: "red"}

@@ -3,7 +3,8 @@
 import click
 
 from sessync.cli import options, output
-from sessync.sync import editing
+from sessync.ops import label
+from sessync.ops.fork import fork
 
 
 @click.command("fork")
@@ -26,8 +27,8 @@ def command(
     The original stays as it is. The copy is made in the store, and `resume` brings it here.
     """
     host = options.open_host()
-    stream, whole_id = editing.find(host, session_id)
-    new_id = editing.fork(host, stream, at=at, title=title, local_id=whole_id, dry_run=dry_run)
+    stream, whole_id = label.find(host, session_id)
+    new_id = fork(host, stream, at=at, title=title, local_id=whole_id, dry_run=dry_run)
     if as_json:
         output.print_json({"id": None if dry_run else new_id, "forked_from": whole_id})
     elif not dry_run:

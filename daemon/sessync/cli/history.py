@@ -6,9 +6,10 @@ from collections.abc import Iterator
 import click
 
 from sessync.cli import options, output
+from sessync.ops import view
 from sessync.store.history import SHORT_ID, Row, Tip, rows_of
-from sessync.sync import finding, viewing
-from sessync.sync.finding import moment_of
+from sessync.sync import find as finding
+from sessync.sync.find import moment_of
 from sessync.text import counted, plain
 
 _TIPS = {Tip.DEFAULT: "default", Tip.FORK: "fork", Tip.BOOKKEEPING: "bookkeeping only"}
@@ -27,8 +28,8 @@ def command(session_id: str, every_commit: bool, as_json: bool) -> None:
     """
     host = options.open_host()
     stream = finding.find(host, session_id)
-    tree = viewing.whole_tree(stream)
-    held = viewing.local_ids(host, stream, tree.forks)
+    tree = view.whole_tree(stream)
+    held = view.local_ids(host, stream, tree.forks)
     rows = rows_of(tree, every_commit=every_commit, ends=held)
     if as_json:
         versions = [_as_data(row, held.get(row.last.id, [])) for row in rows]

@@ -7,9 +7,9 @@ import click
 
 from sessync.claude.hook_settings import EVENTS, SettingsFile, hook_command
 from sessync.cli import options, output
-from sessync.config.saving import rewrite
-from sessync.service import hook_events
+from sessync.service.agent import hooks
 from sessync.settings import Settings
+from sessync.system.files import rewrite
 
 
 @click.group("hooks")
@@ -64,7 +64,7 @@ def handle() -> None:
     """Answer the hook event on stdin."""
     flags = [f"--{name.replace('_', '-')}={text}" for name, text in options.given_flags().items()]
     flusher = [executable(), "hooks", "flush", *flags]
-    if reply := hook_events.answer(sys.stdin.buffer.read(), options.settings, flusher):
+    if reply := hooks.answer(sys.stdin.buffer.read(), options.settings, flusher):
         output.print_json(reply)
     os._exit(0)  # A request that ran out of time would hold up an ordinary exit.
 
@@ -74,7 +74,7 @@ def handle() -> None:
 @options.store_options
 def flush(session_id: str) -> None:
     """Send one session, and keep a failure for `sessync status`."""
-    hook_events.flush_quietly(options.settings(), session_id)
+    hooks.flush_quietly(options.settings(), session_id)
 
 
 def executable() -> str:

@@ -9,10 +9,10 @@ from sessync.backends.probe import CANT_DELETE
 from sessync.cli import options, output
 from sessync.cli.key import import_from_stdin
 from sessync.errors import WrongKeyError
+from sessync.ops import init
+from sessync.ops.init import Plan
 from sessync.settings import Settings
-from sessync.sync import first_use
-from sessync.sync.first_use import Plan
-from sessync.sync.host import Host
+from sessync.sync.local.host import Host
 
 _ABOUT_THE_KEY = """\
 Without it nobody can read the store, so back it up: `sessync key show` prints it as one line.
@@ -34,7 +34,7 @@ def command(encrypt: bool | None, dry_run: bool) -> None:
     Uploads no session. Asks nothing unless stdin is a terminal.
     """
     host = Host(_settings())
-    settings, plan = host.settings, first_use.plan(host, encrypt=encrypt)
+    settings, plan = host.settings, init.plan(host, encrypt=encrypt)
     if dry_run:
         kind = "an encrypted" if plan.encrypted else "an unencrypted"
         output.say(f"Would {'set up' if plan.is_new else 'use'} {kind} store at {settings.store}.")
@@ -44,7 +44,7 @@ def command(encrypt: bool | None, dry_run: bool) -> None:
         return
     if plan.lacks_key:
         _ask_for_key(settings, plan)
-        plan = first_use.plan(host, encrypt=encrypt)
+        plan = init.plan(host, encrypt=encrypt)
     _set_up(host, plan)
     _write_config(settings, plan)
     _list_projects(host)
@@ -72,7 +72,7 @@ def _ask_for_key(settings: Settings, plan: Plan) -> None:
 
 
 def _set_up(host: Host, plan: Plan) -> None:
-    settings, ready = host.settings, first_use.set_up_store(host, plan)
+    settings, ready = host.settings, init.set_up_store(host, plan)
     proven = "put, get, list and delete" if ready.may_delete else "put, get and list"
     kind = "encrypted" if plan.encrypted else "not encrypted"
     output.say(f"{settings.store} works ({proven}), and is {kind}.")
@@ -90,13 +90,13 @@ def _set_up(host: Host, plan: Plan) -> None:
 
 
 def _write_config(settings: Settings, plan: Plan) -> None:
-    first_use.write_config(settings, plan)
+    init.write_config(settings, plan)
     if plan.changes:
         output.say(f"Set {', '.join(plan.changes)} in {settings.config_file}.")
 
 
 def _list_projects(host: Host) -> None:
-    projects = first_use.unsent_projects(host)
+    projects = init.unsent_projects(host)
     if not projects:
         output.say(f"No session in {host.claude.projects} is waiting to be uploaded.")
         return

@@ -8,7 +8,7 @@ from sessync.backends.connect import connect
 from sessync.backends.keys import Key
 from sessync.cli import options, output
 from sessync.settings import Settings
-from sessync.store import joining
+from sessync.store import key_setup
 
 _MAX_INPUT_BYTES = 4096
 
@@ -24,7 +24,7 @@ def command() -> None:
 def show() -> None:
     """Print this store's key as one line, fit for SESSYNC_KEY."""
     settings = options.settings()
-    click.echo(joining.key_to_show(settings, connect(settings)).text)
+    click.echo(key_setup.key_to_show(settings, connect(settings)).text)
 
 
 @command.command("import")
@@ -47,7 +47,7 @@ def import_from_stdin(settings: Settings) -> None:
     else:
         text = sys.stdin.buffer.read(_MAX_INPUT_BYTES).decode(errors="replace")
     key = Key.parse(text, "The input")
-    path, is_confirmed = joining.import_key(settings, connect(settings), key)
+    path, is_confirmed = key_setup.import_key(settings, connect(settings), key)
     output.say(f"Saved key {key.id} in {path}.")
     if not is_confirmed:
         output.warn(

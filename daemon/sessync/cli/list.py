@@ -8,7 +8,7 @@ from sessync.cli import options, output
 from sessync.cli.times import moment
 from sessync.remap import paths
 from sessync.store.catalog import Card
-from sessync.sync.finding import Query, SessionInfo, list_sessions
+from sessync.sync.find import Query, SessionInfo, list_sessions
 from sessync.text import age
 
 _DEFAULT_ROWS = 50

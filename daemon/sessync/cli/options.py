@@ -10,7 +10,7 @@ from sessync.errors import UsageError
 
 if TYPE_CHECKING:
     from sessync.settings import Settings
-    from sessync.sync.host import Host
+    from sessync.sync.local.host import Host
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -73,7 +73,7 @@ def settings(*, config_may_be_missing: bool = False) -> "Settings":
 
 
 def open_host() -> "Host":
-    from sessync.sync.host import Host
+    from sessync.sync.local.host import Host
 
     return Host(settings())
 

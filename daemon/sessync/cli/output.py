@@ -11,7 +11,7 @@ import click
 from sessync.text import plain
 
 if TYPE_CHECKING:
-    from sessync.sync.host import Host
+    from sessync.sync.local.host import Host
 
 
 def say(message: str) -> None:

@@ -8,7 +8,7 @@ from sessync.cli import options, output
 from sessync.cli.delete import confirm, yes_option
 from sessync.cli.times import moment
 from sessync.errors import UsageError
-from sessync.sync.upkeep import inactive, prune
+from sessync.ops.delete import inactive, prune
 from sessync.text import counted, plain
 
 

@@ -3,7 +3,7 @@
 import click
 
 from sessync.cli import options, output
-from sessync.sync import editing
+from sessync.ops import label
 
 
 @click.command("rename")
@@ -15,8 +15,8 @@ from sessync.sync import editing
 def command(session_id: str, title: str, dry_run: bool, as_json: bool) -> None:
     """Give a stored session a title, which Claude's picker and the SDK show on every host."""
     host = options.open_host()
-    stream, whole_id = editing.find(host, session_id)
-    title = editing.rename(host, stream, title, local_id=whole_id, dry_run=dry_run)
+    stream, whole_id = label.find(host, session_id)
+    title = label.rename(host, stream, title, local_id=whole_id, dry_run=dry_run)
     if as_json:
         output.print_json({"id": whole_id, "title": title})
     output.say(f'{"Would rename" if dry_run else "Renamed"} {whole_id} to "{title}".')

@@ -9,11 +9,11 @@ import click
 
 from sessync.cli import options, output
 from sessync.errors import NoSuchSessionError, UsageError
-from sessync.sync import finding
-from sessync.sync.host import Host
-from sessync.sync.ref_run import RefRun
-from sessync.sync.restore import Request, Restored, restore
-from sessync.sync.restore_all import restore_all
+from sessync.ops.ref_job import RefRun
+from sessync.sync import find as finding
+from sessync.sync.local.host import Host
+from sessync.sync.pull.restore import Request, Restored, restore
+from sessync.sync.pull.restore_all import restore_all
 from sessync.text import counted, plain
 
 

@@ -15,12 +15,12 @@ from sessync.cli.hooks import executable
 from sessync.cli.list import print_sessions
 from sessync.cli.restore import report
 from sessync.errors import NoSuchSessionError, StoreUnavailableError, UsageError
-from sessync.service import launching, resuming
-from sessync.service.resuming import Resumable
-from sessync.store.stream import Stream
-from sessync.sync import finding
-from sessync.sync.host import Host
-from sessync.sync.restore import Request, restore
+from sessync.service.agent import command_line, resume
+from sessync.service.agent.resume import Resumable
+from sessync.store.objects import Stream
+from sessync.sync import find as finding
+from sessync.sync.local.host import Host
+from sessync.sync.pull.restore import Request, restore
 
 _PICKER_ROWS = 20
 
@@ -62,11 +62,11 @@ def command(
     given = Arguments.parse(passed_on)
     if given.chooser == "--resume":
         raise UsageError("sessync passes --resume itself. Give the id before the --.")
-    claude, host = launching.find_program("claude"), options.open_host()
+    claude, host = command_line.find_program("claude"), options.open_host()
     current, rules = options.current_dir(), options.parse_maps(host, maps)
     request = Request(host.locator(rules=rules, current=Path(current)), cwd, force=force)
     if ref:
-        session = _restore(host, resuming.ref_stream(host, ref, in_place=in_place), request)
+        session = _restore(host, resume.ref_stream(host, ref, in_place=in_place), request)
     elif session_id:
         session = _by_id(host, session_id, request)
     else:
@@ -79,7 +79,9 @@ def command(
     place = session.cwd or current
     if not os.path.isdir(place):
         raise UsageError(f"{place} doesn't exist here. Create it, or choose a place with --cwd.")
-    note = launching.note_arguments(host.settings, executable(), session.transcript, place, given)
+    note = command_line.note_arguments(
+        host.settings, executable(), session.transcript, place, given
+    )
     _become(host, [claude, *note, "--resume", session.id, *given.rest], place)
 
 
@@ -88,14 +90,14 @@ def _by_id(host: Host, text: str, request: Request) -> Resumable:
         stream = finding.find(host, text)
         restored = _restore(host, stream, request)
     except (StoreUnavailableError, NoSuchSessionError) as error:
-        if (local := resuming.local_copy(host, text)) is None:
+        if (local := resume.local_copy(host, text)) is None:
             raise
         if isinstance(error, StoreUnavailableError):
             output.warn(f"{error}\nResuming this host's copy, which may be behind.")
         return local
     if stream.id.lower().startswith(text.strip().lower()):
         return restored
-    return resuming.local_copy(host, text) or restored  # The id is a sibling's.
+    return resume.local_copy(host, text) or restored  # The id is a sibling's.
 
 
 def _restore(host: Host, stream: Stream, request: Request) -> Resumable:
@@ -122,13 +124,13 @@ def _pick(host: Host, cwd: str, rules: tuple[tuple[str, str], ...]) -> str:
 
 
 def _become(host: Host, argv: list[str], cwd: str) -> NoReturn:
-    with_key = resuming.hooks_need_the_key(host)
+    with_key = resume.hooks_need_the_key(host)
     if with_key:
         output.warn(
             "The key stays in Claude's environment, since the installed hooks have no other. "
             "Save it with `sessync key show | sessync key import` to keep it out."
         )
-    env = launching.child_environment(host.settings, with_key=with_key)
+    env = command_line.child_environment(host.settings, with_key=with_key)
     os.chdir(cwd)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and exec would keep that.
     os.execve(argv[0], argv, env | {"PWD": os.getcwd()})

@@ -6,9 +6,9 @@ from sessync.cli import options, output
 from sessync.cli.hooks import executable
 from sessync.cli.restore import report
 from sessync.errors import SessyncError, StoreUnavailableError, UsageError
-from sessync.service.background import exit_now
-from sessync.service.child import Child
-from sessync.service.job import Job, Start
+from sessync.service.agent.child import Child
+from sessync.service.agent.run import Job, Start
+from sessync.service.threads import exit_now
 
 
 @click.command("run", context_settings={"allow_interspersed_args": False})

@@ -7,7 +7,7 @@ import click
 from sessync.backends.keys import given_key
 from sessync.cli import options, output
 from sessync.cli.hooks import executable
-from sessync.service.installing import config_dir_flags, service_for
+from sessync.service.setup.managers import config_dir_flags, service_for
 from sessync.settings import Settings
 
 # Each flag, its setting, and the variables that stand for it.

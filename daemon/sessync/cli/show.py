@@ -7,7 +7,8 @@ import click
 from sessync.cli import options, output, show_formats
 from sessync.cli.show_formats import Shown
 from sessync.errors import UsageError
-from sessync.sync import finding, viewing
+from sessync.ops import view
+from sessync.sync import find as finding
 from sessync.text import plain
 
 _FORMATS = {
@@ -60,13 +61,13 @@ def command(
         raise UsageError("A brief covers the whole session. Leave out --limit and --offset.")
     host = options.open_host()
     stream = finding.find(host, session_id)
-    branch = viewing.choose_branch(host, stream, session_id, at)
-    with viewing.fetched(stream, branch) as files:
-        checkout = viewing.Checkout(files)
+    branch = view.choose_branch(host, stream, session_id, at)
+    with view.fetched(stream, branch) as files:
+        checkout = view.Checkout(files)
         subagent = checkout.find_agent(agent) if agent else None
         conversation = checkout.conversation(subagent, earlier=earlier or style == "brief")
         window = range(len(conversation))[offset:][:limit]
-        info = viewing.info_of(branch)
+        info = view.info_of(branch)
         shown = Shown(info, branch.tip.id, checkout, subagent, conversation, window, verbose)
         if conversation.bad_lines:
             output.warn(f"Session {stream.id}: {conversation.bad_lines}")

@@ -9,9 +9,9 @@ import msgspec
 
 from sessync.claude.conversation import Conversation
 from sessync.claude.messages import Kind, Message, Part, PartKind, clip, one_line
+from sessync.ops.view import Checkout, Subagent
 from sessync.store.history import SHORT_ID
-from sessync.sync.finding import SessionInfo, moment_of
-from sessync.sync.viewing import Checkout, Subagent
+from sessync.sync.find import SessionInfo, moment_of
 from sessync.text import counted, plain
 
 _SPEAKERS = {

@@ -7,9 +7,9 @@ import msgspec
 
 from sessync.cli import options, output
 from sessync.errors import SessyncError
+from sessync.ops.status import Status, read_status
 from sessync.service import client
 from sessync.settings import Settings
-from sessync.sync.status import Status, read_status
 from sessync.text import age, counted, plain
 
 _LISTED = 10

@@ -4,11 +4,11 @@ import click
 
 from sessync.cli import options, output
 from sessync.errors import NoSuchSessionError, UsageError
-from sessync.sync.flush import flush
-from sessync.sync.host import Host
-from sessync.sync.mirror import Mode
-from sessync.sync.ref_run import RefRun
-from sessync.sync.scanning import Pending, pending
+from sessync.ops.ref_job import RefRun
+from sessync.sync.local.host import Host
+from sessync.sync.local.scan import Pending, pending
+from sessync.sync.push.flush import flush
+from sessync.sync.push.session import Mode
 from sessync.text import counted, plain
 
 

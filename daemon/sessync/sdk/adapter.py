@@ -17,8 +17,8 @@ from sessync.api import Options, PathLike, directory
 from sessync.claude.files import TRANSCRIPT
 from sessync.config import load_settings
 from sessync.sdk.batch import Batch
+from sessync.sdk.blocking_store import Sessions, Slot
 from sessync.sdk.contents import Entry
-from sessync.sdk.sessions import Sessions, Slot
 from sessync.sdk.subpaths import path_of
 
 T = TypeVar("T")

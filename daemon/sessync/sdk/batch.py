@@ -12,10 +12,10 @@ from sessync.claude.summary import Summarizer
 from sessync.errors import UsageError
 from sessync.remap import paths
 from sessync.remap.origin import Origin, arrive, describe
-from sessync.sdk.access import keys_of
+from sessync.sdk.branch_index import Ledger
 from sessync.sdk.contents import METADATA, Entry, lines_of
-from sessync.sdk.ledger import Ledger
 from sessync.sdk.subpaths import meta_of
+from sessync.sdk.tenants import keys_of
 from sessync.settings import Settings
 from sessync.store.commit import Record
 

@@ -12,9 +12,9 @@ from sessync.claude.files import TRANSCRIPT
 from sessync.remap.origin import Origin
 from sessync.sdk.subpaths import LINES, meta_of, path_of, subpath_of
 from sessync.store.branches import Branch, own_part
+from sessync.store.checkout import checked_out
 from sessync.store.commit import Commit
-from sessync.store.stream import Stream
-from sessync.sync.reading import checked_out
+from sessync.store.objects import Stream
 
 Entry = dict[str, Any]
 METADATA = "agent_metadata"

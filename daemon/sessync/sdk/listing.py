@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from sessync.remap.origin import describe
-from sessync.sdk.access import Access
-from sessync.store import catalog, search
+from sessync.sdk.tenants import Access
+from sessync.store import catalog, lookup
 from sessync.store.catalog import CardName
 from sessync.store.names import id_of
 
@@ -23,12 +23,12 @@ def list_under(access: Access, project_key: str) -> list[Listed]:
     """Newest first. A key's own sessions cost no request but the listing of its cards."""
     store, own = access.store, dict[str, list[CardName]]()
     for key in sorted(access.spellings(project_key)):
-        for name in search.under_key(store, key):
+        for name in lookup.under_key(store, key):
             own.setdefault(name.token, []).append(name)
     found = [_listed(access, names) for names in own.values()]
     if directory := access.served_at(project_key):
         here = describe(access.settings, directory)
-        nearby = search.in_project(store, here, access.settings.remap)
+        nearby = lookup.in_project(store, here, access.settings.remap)
         names = [names[0] for names in nearby if names[0].token not in own]
         served = {
             card.id: Listed(card.id, _mtime(name), name, False)

@@ -9,19 +9,19 @@ from sessync.claude.files import TRANSCRIPT
 from sessync.errors import DamagedError, NoSuchSessionError, SessyncError
 from sessync.remap.origin import Origin, arrive
 from sessync.sdk import contents
-from sessync.sdk.access import Access
-from sessync.sdk.announcing import Announcer
 from sessync.sdk.batch import Batch
+from sessync.sdk.branch_index import Ledger
+from sessync.sdk.card import Announcer
 from sessync.sdk.contents import Contents
-from sessync.sdk.ledger import Ledger
+from sessync.sdk.tenants import Access
 from sessync.store import branches, deletion
 from sessync.store.branches import Branch
 from sessync.store.commit import ROOT, Record
 from sessync.store.names import Lineage, essential
+from sessync.store.objects import Node, Stream
 from sessync.store.packing import Effort, pack_branch
-from sessync.store.stream import Node, Stream
 from sessync.store.tree import load_forks, load_tree
-from sessync.sync.appending import Appender, before_root
+from sessync.store.writer import Appender, before_root
 
 Version = tuple[int, frozenset[str]]
 

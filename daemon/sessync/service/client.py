@@ -11,7 +11,7 @@ from typing import Any
 from sessync import errors
 from sessync.errors import SessyncError
 from sessync.settings import Settings
-from sessync.sync.host import state_directory
+from sessync.sync.local.host import state_directory
 
 _MAX_SOCKET_PATH = 103  # macOS's limit; Linux allows 107 bytes
 

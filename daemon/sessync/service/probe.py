@@ -11,8 +11,8 @@ import click
 
 from sessync.config import load_settings
 from sessync.errors import SessyncError, StoreUnavailableError
-from sessync.service.background import Backoff
 from sessync.service.client import call_at, socket_in
+from sessync.service.threads import Backoff
 
 _REPLY_SECONDS = 600
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from sessync.claude.files import TRANSCRIPT
 from sessync.claude.summary import Summary, split_marks
 from sessync.store.commit import ROOT
-from sessync.store.stream import Node
+from sessync.store.objects import Node
 
 Nodes = Mapping[str, Node]
 

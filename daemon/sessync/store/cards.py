@@ -1,12 +1,18 @@
 """Write a branch's card, and take back the one it replaces."""
 
+import functools
+import itertools
 from collections.abc import Sequence
 
+import msgspec
+
+from sessync.claude.summary import with_newest_labels
 from sessync.store import catalog
+from sessync.store.branches import Branch
 from sessync.store.catalog import Card
 from sessync.store.commit import ROOT
-from sessync.store.names import Marker
-from sessync.store.stream import Node, Stream
+from sessync.store.names import Marker, token
+from sessync.store.objects import Node, Stream
 
 
 def card_for(tip: Node, *, ref: str = "", sdk_summary: bytes = b"") -> Card:
@@ -50,3 +56,26 @@ def publish(
     store.map(lambda item: store.put(*item), objects.items())
     store.tidy([name for name in replacing if name not in objects])
     return list(objects)
+
+
+def ref_of(stream: Stream, tip: Node) -> str:
+    """A session that got its ref after its last commit has that ref on its card alone."""
+    store, card = stream.store, card_for(tip)
+    if card.ref:
+        return card.ref
+    shelf = catalog.scan(store, catalog.name_shelf(store, card.origin.folder))
+    names = [
+        name
+        for name in itertools.takewhile(lambda name: name.updated >= card.updated, shelf)
+        if (name.token, name.tip) == (token(card.id), card.tip[:8])
+    ]
+    return next((found.ref for found in catalog.read_many(store, names) if found and found.ref), "")
+
+
+def card_of(branch: Branch, *, sdk_summary: bytes = b"") -> Card:
+    """A branch's card, with any newer title or tag from the branches that it has absorbed."""
+    summary = functools.reduce(
+        with_newest_labels, (b.summary for b in branch.absorbed), branch.summary
+    )
+    card = card_for(branch.tip, sdk_summary=sdk_summary)
+    return msgspec.structs.replace(card, summary=summary)

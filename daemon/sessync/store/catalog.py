@@ -17,8 +17,8 @@ from sessync.errors import DamagedError
 from sessync.remap import paths
 from sessync.remap.origin import Origin
 from sessync.store.names import SCOPE, token
+from sessync.store.objects import MEMORY_SCOPE
 from sessync.store.store import Store
-from sessync.store.stream import MEMORY_SCOPE
 
 FEED = "catalog/feed/"
 PROJECTS = "catalog/projects/"

@@ -11,9 +11,9 @@ from sessync.claude.summary import split_marks
 from sessync.store import catalog
 from sessync.store.commit import ROOT
 from sessync.store.names import Lineage, Marker, Segment, token
+from sessync.store.objects import Stream
 from sessync.store.refs import all_refs
 from sessync.store.store import Store
-from sessync.store.stream import Stream
 from sessync.store.tree import Tree, settled_tree
 
 _NO_COMMIT = "0" * 32

@@ -7,7 +7,7 @@ from collections.abc import Container
 from dataclasses import dataclass, field
 
 from sessync.claude.files import TRANSCRIPT
-from sessync.store.stream import Node
+from sessync.store.objects import Node
 from sessync.store.tree import Tree
 
 SHORT_ID = 12

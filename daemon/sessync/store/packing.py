@@ -12,7 +12,7 @@ from sessync.backends.base import MissingObjectError
 from sessync.store import commit as codec
 from sessync.store.commit import Commit
 from sessync.store.names import FULL, Segment
-from sessync.store.stream import Step, Stream
+from sessync.store.objects import Step, Stream
 
 LOOSE_COMMITS = 32
 """A growing session is packed after this many commits."""

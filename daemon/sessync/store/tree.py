@@ -8,7 +8,7 @@ from sessync.errors import DamagedError, NoSuchSessionError, UsageError
 from sessync.store.branches import Branch, branch_at, resolve
 from sessync.store.commit import ROOT
 from sessync.store.names import Item, Segment, essential, is_one_chain
-from sessync.store.stream import Node, Stream
+from sessync.store.objects import Node, Stream
 
 
 @dataclass(slots=True)

@@ -13,15 +13,14 @@ from markupsafe import Markup
 from sessync.backends.connect import location
 from sessync.claude.conversation import Conversation
 from sessync.errors import NoSuchSessionError, UsageError
+from sessync.ops.view import Subagent, info_of
 from sessync.store.cards import card_for
 from sessync.store.history import SHORT_ID
-from sessync.sync import viewing
-from sessync.sync.finding import moment_of
-from sessync.sync.host import Host
-from sessync.sync.viewing import Subagent
+from sessync.sync.find import moment_of
+from sessync.sync.local.host import Host
 from sessync.text import age, counted, plain
-from sessync.web import drawing, reader, shelf
-from sessync.web.library import Library, Session
+from sessync.web import conversation_page, drawing, session_list
+from sessync.web.store_view import Library, Session
 
 Query = Mapping[str, str]
 
@@ -50,19 +49,21 @@ class Pages:
             age=lambda epoch_ms: age(epoch_ms / 1000),
             counted=counted,
             hue=self._hue,
-            last_name=shelf.last_name,
-            name=shelf.name_of,
-            project=shelf.project_of,
-            spans=reader.spans,
+            last_name=session_list.last_name,
+            name=session_list.name_of,
+            project=session_list.project_of,
+            spans=conversation_page.spans,
             when=_when,
         )
 
     def sessions(self, query: Query) -> str:
-        filters = shelf.Filters(*(query.get(name, "") for name in ("project", "host", "search")))
+        filters = session_list.Filters(
+            *(query.get(name, "") for name in ("project", "host", "search"))
+        )
         page = _number(query, "page")
         return self._render(
             "sessions.html",
-            shelf=shelf.shelf_of(self._library.cards(), filters, page),
+            shelf=session_list.shelf_of(self._library.cards(), filters, page),
             filters=filters,
             page=page,
             link=functools.partial(self._url, "/", **asdict(filters)),
@@ -71,19 +72,19 @@ class Pages:
     def session(self, query: Query) -> str:
         session, agent, conversation = self._open(query)
         tip = session.branch.tip
-        name = shelf.name_of(card_for(tip))
+        name = session_list.name_of(card_for(tip))
         # Links name the version, so a session that grows meanwhile isn't fetched for each page.
         view = {"at": tip.id, "agent": agent and agent.id, "earlier": query.get("earlier")}
         return self._render(
             "session.html",
             session=session,
-            info=viewing.info_of(session.branch),
+            info=info_of(session.branch),
             tip=tip,
             name=name,
             agent=agent,
             agents={one.call_id: one for one in session.checkout.subagents if one.call_id},
             conversation=conversation,
-            page=reader.page_of(conversation, _number(query, "page")),
+            page=conversation_page.page_of(conversation, _number(query, "page")),
             drawing=drawing.draw(session.rows),
             command=self._resume_command(session, name),
             link=functools.partial(self._url, "/session", id=name, **view),

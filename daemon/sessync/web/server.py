@@ -17,7 +17,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from sessync import errors, log
-from sessync.sync.host import Host
+from sessync.sync.local.host import Host
 from sessync.web.pages import Pages, Query
 
 _ADDRESS = "127.0.0.1"

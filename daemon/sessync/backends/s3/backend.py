@@ -1,0 +1,180 @@
+"""A store in an S3 bucket, at AWS or any compatible endpoint."""
+
+import contextlib
+import email.utils
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, wait
+from typing import Any
+
+from botocore.exceptions import ClientError
+from botocore.parsers import ResponseParserError
+
+from sessync.backends.base import MAX_OBJECT_BYTES, PAGE_SIZE, MissingObjectError, Page
+from sessync.backends.clock import StoreClock
+from sessync.backends.limits import check_readable, check_writable
+from sessync.backends.s3 import errors as s3_errors
+from sessync.backends.s3.client import build_client
+from sessync.settings import Settings
+
+FIRST_REPLY_SECONDS = 9.0
+_QUICK_TO_SEND_BYTES = 64 << 10
+_DELETE_BATCH = 1000
+_LAST_CHARACTER = "\U0010fffd"
+_MAY_FIND_NOTHING = ("get_object", "delete_object")
+
+
+class S3Backend:
+    """Patient with a slow link, but only once the endpoint has shown that it answers."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._bucket, _, prefix = settings.store.removeprefix("s3://").partition("/")
+        self._root = f"{prefix}/" if prefix else ""
+        sse = {"ServerSideEncryption": settings.sse, "SSEKMSKeyId": settings.kms_key_id}
+        self._sse = {name: value for name, value in sse.items() if value}
+        self._clock = StoreClock(time.monotonic)
+        self._client: Any = None
+        self._client_lock = threading.Lock()
+        self._answering = False
+        self._deletes_in_batches = True
+
+    def put(self, name: str, data: bytes) -> None:
+        check_writable(name, len(data))
+        if not self._answering and len(data) > _QUICK_TO_SEND_BYTES:
+            self.list(name, limit=1)  # a long upload would look like a dead endpoint
+        with self._explained():
+            self._call("put_object", Key=self._root + name, Body=data, **self._sse)
+
+    def get(self, name: str) -> bytes:
+        with self._explained():
+            try:
+                return self._download(name)
+            except s3_errors.CUT_REPLY:  # botocore's own retries end with the headers
+                return self._download(name)
+
+    def list(
+        self, prefix: str, *, after: str = "", limit: int = PAGE_SIZE, shallow: bool = False
+    ) -> Page:
+        query: dict[str, object] = {"Prefix": self._root + prefix, "MaxKeys": limit}
+        if shallow:
+            query["Delimiter"] = "/"
+        if after and after >= prefix:
+            # Start past a folder's contents, or some servers name that folder again.
+            is_folder = shallow and after != prefix and after.endswith("/")
+            query["StartAfter"] = self._root + after + (_LAST_CHARACTER if is_folder else "")
+        with self._explained():
+            while True:
+                reply = self._call("list_objects_v2", **query)
+                if "IsTruncated" not in reply:  # a web page must not pass for an empty store
+                    raise ResponseParserError
+                names = sorted(name for name in self._names_in(reply) if name > after)
+                # A page can be empty and not the last, as after deletes in a versioned bucket.
+                if names or not reply["IsTruncated"]:
+                    return Page(names, more=reply["IsTruncated"])
+                query["ContinuationToken"] = reply["NextContinuationToken"]
+
+    def delete(self, names: Sequence[str]) -> None:
+        keys = [self._root + name for name in names]
+        with self._explained():
+            for start in range(0, len(keys), _DELETE_BATCH):
+                batch = keys[start : start + _DELETE_BATCH]
+                if not (self._deletes_in_batches and self._delete_batch(batch)):
+                    for key in batch:
+                        with contextlib.suppress(MissingObjectError):
+                            self._call("delete_object", Key=key)
+                    self._deletes_in_batches = False
+
+    def now(self) -> float:
+        return self._clock.now()
+
+    def close(self) -> None:
+        with self._client_lock:
+            if self._client is not None:
+                self._client.close()
+
+    def _download(self, name: str) -> bytes:
+        reply = self._call("get_object", Key=self._root + name)
+        with contextlib.closing(reply["Body"]) as body:
+            size = reply.get("ContentLength")
+            check_readable(name, size or 0)
+            data: bytes = body.read(MAX_OBJECT_BYTES + 1) if size is None else body.read()
+        check_readable(name, len(data))
+        return data
+
+    def _names_in(self, reply: dict[str, Any]) -> Iterator[str]:
+        for entry in reply.get("Contents", ()):
+            if not entry["Key"].endswith("/"):  # web consoles make these to stand for folders
+                yield entry["Key"].removeprefix(self._root)
+        for entry in reply.get("CommonPrefixes", ()):
+            yield entry["Prefix"].removeprefix(self._root)
+
+    def _delete_batch(self, keys: Sequence[str]) -> bool:
+        """Return False if the provider lacks this call, or rejects the checksum sent with it."""
+        request = {"Objects": [{"Key": key} for key in keys], "Quiet": True}
+        try:
+            reply = self._call("delete_objects", Delete=request)
+        except ClientError as error:
+            if s3_errors.status_of(error) in (400, 405, 501):
+                return False
+            raise
+        for failure in reply.get("Errors", ()):
+            if failure.get("Code") != "NoSuchKey":
+                raise ClientError({"Error": failure}, "DeleteObjects")
+        return True
+
+    def _call(self, method: str, **params: object) -> Any:
+        send = getattr(self._connected(), method)
+        try:
+            if self._answering:
+                return send(Bucket=self._bucket, **params)
+            return self._first_contact(lambda: send(Bucket=self._bucket, **params))
+        except ClientError as error:
+            if s3_errors.code_of(error) == "NoSuchKey" and method in _MAY_FIND_NOTHING:
+                name = str(params["Key"]).removeprefix(self._root)
+                raise MissingObjectError(name) from None
+            raise
+
+    def _first_contact(self, request: Callable[[], Any]) -> Any:
+        """Put one deadline on name lookup, connecting and all retries, which sockets can't do."""
+        outcome: Future[Any] = Future()
+
+        def run() -> None:
+            try:
+                outcome.set_result(request())
+            except Exception as error:
+                outcome.set_exception(error)
+
+        threading.Thread(target=run, name="s3-first-contact", daemon=True).start()
+        wait([outcome], FIRST_REPLY_SECONDS)
+        return outcome.result(None if self._answering else 0)
+
+    def _connected(self) -> Any:
+        with self._client_lock:
+            if self._client is None:
+                try:
+                    client = build_client(self._settings)
+                except (OSError, ValueError, RuntimeError) as error:  # botocore lets these through
+                    raise s3_errors.explain(error, self._settings) from error
+                client.meta.events.register("before-parse.s3", self._on_reply)
+                self._client = client
+            return self._client
+
+    def _on_reply(self, response_dict: dict[str, Any], **_: object) -> None:
+        self._answering = True
+        if date := email.utils.parsedate_tz(response_dict["headers"].get("date")):
+            self._clock.saw(email.utils.mktime_tz(date))
+
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except s3_errors.FAILURES as error:
+            explained = s3_errors.explain(error, self._settings)
+            if isinstance(error, s3_errors.NO_REPLY):
+                self._answering = False
+            if isinstance(explained, s3_errors.CredentialsError):
+                with self._client_lock:
+                    self._client = None  # so that the next request reads the credentials again
+            raise explained from error

@@ -1,0 +1,235 @@
+"""Read and verify everything in the store, and repair what this host can."""
+
+import contextlib
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from sessync.backends.base import MissingObjectError
+from sessync.claude.entries import MAX_LINE_BYTES, parse
+from sessync.claude.files import TRANSCRIPT
+from sessync.errors import DamagedError
+from sessync.store import cards, catalog
+from sessync.store.branches import Branch
+from sessync.store.catalog import Card, CardName
+from sessync.store.checkout import checked_out
+from sessync.store.deletion import deleted_marks
+from sessync.store.lookup import missing_data
+from sessync.store.names import id_of, token
+from sessync.store.objects import MEMORY_SCOPE, Stream, all_streams
+from sessync.store.refs import all_refs
+from sessync.store.tree import Tree, load_tree
+from sessync.sync.local.batch import each
+from sessync.sync.local.host import Host
+from sessync.sync.memory import bindings as memory
+from sessync.sync.memory.tree import settled_memory
+from sessync.sync.pull.local_copies import local_copies
+from sessync.sync.push.session import Mode, push
+
+_BAD_LINES_NAMED = 10
+
+
+@dataclass(slots=True)
+class Report:
+    sessions: int = 0
+    objects: int = 0
+    damage: list[str] = field(default_factory=list)
+    repaired: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """Oddities in what the hosts wrote, which the store holds faithfully."""
+
+
+@dataclass(slots=True)
+class _Finding:
+    tree: Tree
+    cards: dict[CardName, Card] = field(default_factory=dict)
+    bad_cards: list[CardName] = field(default_factory=list)
+    damage: list[str] = field(default_factory=list)
+
+
+def check(host: Host, only: Stream | None = None, *, repair: bool = False) -> Report:
+    """Check the whole store, or one id."""
+    store, report = host.store, Report()
+    # Cards are listed first: a card is written after its commit, so its commit is then listed too.
+    names: dict[str, list[CardName]] = defaultdict(list)
+    for name in catalog.scan(store, "catalog/", 1000):
+        if not name.is_memory and (only is None or name.token == token(only.id)):
+            names[name.token].append(name)
+    refs = [entries[0] for entries in all_refs(store)] if only is None else []
+    streams = [Stream(store, only.id)] if only else all_streams(store)
+    present = {token(stream.id) for stream in streams}
+    wanted = names.keys() | {token(entry.session_id) for entry in refs}
+    streams += [Stream(store, id_of(name)) for name in sorted(wanted - present)]
+    streams += [] if only else all_streams(store, "memory")
+
+    def inspect(stream: Stream) -> None:
+        if stream.is_memory:
+            _check_memory(host, stream.copy(), report, repair=repair)
+        else:
+            _check_id(host, stream.copy(), names[token(stream.id)], report, repair=repair)
+
+    each(host, streams, inspect, lambda stream: stream.id, recorded=False).raise_failure("checked")
+    report.sessions = sum(not stream.is_memory and bool(stream.all_items) for stream in streams)
+    report.objects = sum(len(stream.all_items) for stream in streams)
+    for messages in (report.damage, report.repaired, report.notes):
+        messages.sort()
+    return report
+
+
+def _check_id(
+    host: Host, stream: Stream, names: list[CardName], report: Report, *, repair: bool
+) -> None:
+    if not stream.all_items:
+        if repair:
+            _upload_again(host, stream)
+        if not stream.all_items:
+            report.damage.append(str(missing_data(stream.id)))
+            return
+        report.repaired.append(f"Session {stream.id} was uploaded again.")
+    for session in stream.sessions():
+        scopes = {item.lineage.scope for item in session.listing.items}
+        own = [name for name in names if name.scope in scopes]
+        found = _examine(session, own)
+        if found.damage and repair:
+            found = _repair(host, session, found)
+            if not found.damage:
+                report.repaired.append(f"Session {session.id} is sound again.")
+        report.damage += found.damage
+        if not found.damage and found.tree.has_stranded_lines:
+            report.notes.append(
+                f"Session {session.id}: its present version is sound, but earlier ones have lost "
+                "an object. What is left of them is kept."
+            )
+        for fork in found.tree.forks if not found.damage else ():
+            try:
+                report.notes += _bad_lines(session, fork)
+            except DamagedError as error:
+                report.damage.append(str(session.damage(f"it can't be rebuilt ({error})")))
+
+
+def _examine(stream: Stream, names: list[CardName]) -> _Finding:
+    found = _Finding(Tree())
+    for name in names:
+        try:
+            if card := catalog.read(stream.store, name):
+                found.cards[name] = card
+        except DamagedError:
+            found.bad_cards.append(name)
+
+    def load() -> None:
+        found.tree = load_tree(stream, every_object=True)
+        found.tree.require_sound(stream)
+        deleted_marks(stream, stream.listing.deletions)
+
+    try:
+        stream.attempt(load)
+    except DamagedError as error:
+        found.damage += [str(error), *found.tree.problems[1:]]
+        return found
+    tree = found.tree
+    if not tree.nodes:
+        found.bad_cards += found.cards  # Left by a deletion that was cut short.
+    found.damage += [] if tree.has_stranded_lines else tree.unreadable.values()
+    if tree.debris and not tree.unreadable:
+        found.damage.append(
+            str(stream.damage("objects are left from before it was uploaded again"))
+        )
+    replaced = {old for node in tree.nodes.values() for old in node.header.replaces}
+    for name, card in found.cards.items():
+        if card.tip in tree.nodes or not tree.nodes:
+            continue
+        is_past = any(fork.contains(card.summary.mark) for fork in tree.forks)
+        if is_past or card.tip in replaced or stream.listing.deletions:
+            continue
+        found.damage.append(str(stream.damage(f"a card names {name.tip}, a missing commit")))
+    found.damage = list(dict.fromkeys(found.damage))
+    if found.bad_cards:
+        found.damage.append(str(stream.damage("a card is damaged or out of place")))
+    elif tree.nodes and not _is_catalogued(
+        stream, found.cards, was_replaced=len(names) > len(found.cards)
+    ):
+        found.damage.append(str(stream.damage("it is missing from the catalog")))
+    return found
+
+
+def _is_catalogued(stream: Stream, found: dict[CardName, Card], *, was_replaced: bool) -> bool:
+    listed = {name.name for name in found}
+    return was_replaced or any(
+        listed.issuperset(catalog.names_for(stream.store, card, name.uploaded))
+        for name, card in found.items()
+    )
+
+
+def _repair(host: Host, stream: Stream, found: _Finding) -> _Finding:
+    store = stream.store
+    if found.tree.problems or any(c.tip not in found.tree.nodes for c in found.cards.values()):
+        _upload_again(host, stream)
+    known = {card.tip: card.summary for card in found.cards.values()}
+    tree = stream.attempt(lambda: load_tree(stream, every_object=True, known=known))
+    listed = stream.all_items
+    stream.refresh()
+    if stream.all_items == listed:  # Otherwise a gap may be a writer's work in progress.
+        store.tidy([stream.prefix + item.name for item in tree.debris])
+        stream.refresh()
+    if tree.problems:
+        return _examine(stream, list(found.cards))
+    stale = [
+        name
+        for name, card in found.cards.items()
+        if card.tip in tree.nodes or any(fork.contains(card.summary.mark) for fork in tree.forks)
+    ]
+    ref = next((card.ref for card in found.cards.values() if card.ref), "")
+    published = [
+        name
+        for fork in reversed(tree.forks)
+        for name in cards.publish(stream, fork.tip, card=cards.card_for(fork.tip, ref=ref))
+    ]
+    gone = {*stale, *found.bad_cards}
+    store.tidy([name.name for name in gone if name.name not in published])
+    stream.refresh()
+    return _examine(stream, [*(found.cards.keys() - gone), *catalog.parse_names(published)])
+
+
+def _upload_again(host: Host, stream: Stream) -> None:
+    for local in local_copies(host, stream.id):
+        push(host, local, Mode.REPAIR)
+    stream.refresh()
+
+
+def _bad_lines(stream: Stream, branch: Branch) -> list[str]:
+    """Rebuilding the transcript also proves that its records apply."""
+    numbers: list[int] = []
+    with checked_out(stream, branch, wanted=lambda path: path == TRANSCRIPT) as files:
+        for path in files.values():
+            with open(path, "rb") as file:
+                number = 1
+                while line := file.readline(MAX_LINE_BYTES):
+                    if line.strip() and parse(line) is None and number not in numbers[-1:]:
+                        numbers.append(number)
+                    number += line.endswith(b"\n")
+    named = ", ".join(f"line {number}" for number in numbers[:_BAD_LINES_NAMED])
+    more = f" and {len(numbers) - _BAD_LINES_NAMED} more" if numbers[_BAD_LINES_NAMED:] else ""
+    note = f"Session {stream.id}: not valid JSON, and stored as it was written: {named}{more}."
+    return [note] if numbers else []
+
+
+def _check_memory(host: Host, stream: Stream, report: Report, *, repair: bool) -> None:
+    def examine() -> list[str]:
+        fresh = Stream(stream.store, stream.id, MEMORY_SCOPE)
+        damage = list(
+            fresh.attempt(lambda: load_tree(fresh, every_object=True)).unreadable.values()
+        )
+        if not damage and settled_memory(fresh).lost_tips:
+            damage.append(str(fresh.damage("commits are missing")))
+        return damage
+
+    damage = examine()
+    folders = [f for f, binding in memory.bindings(host).items() if binding.key == stream.id]
+    if damage and repair and folders:
+        with contextlib.suppress(MissingObjectError):
+            unreadable = load_tree(stream, every_object=True).unreadable
+            stream.store.tidy([stream.prefix + segment.name for segment in unreadable])
+        for folder in folders:
+            memory.push(host, folder)
+        if not (damage := examine()):
+            report.repaired.append(f"Memory {stream.id} is sound again.")
+    report.damage += damage

@@ -1,0 +1,51 @@
+"""How the sync stands on this host, from local files and state alone."""
+
+import msgspec
+
+from sessync.sync.local.batch import Failure
+from sessync.sync.local.database import Topic
+from sessync.sync.local.host import Host
+from sessync.sync.local.scan import Pending, pending
+from sessync.sync.memory import bindings as memory
+
+
+class Unsent(msgspec.Struct, frozen=True):
+    id: str
+    bytes: int
+
+
+class Status(msgspec.Struct, frozen=True):
+    store: str
+    claude_dir: str
+    sessions: int
+    unsent: list[Unsent]
+    unsent_bytes: int
+    unsent_memory: int
+    """Folders."""
+    last_success: float | None
+    last_error: Failure | None
+    failing: dict[str, Failure]
+    """By session id. An empty id stands for the store as a whole."""
+    forks: dict[str, list[str]]
+    """Each forked session's siblings on this host."""
+    warnings: list[str]
+
+
+def read_status(host: Host, work: list[Pending] | None = None) -> Status:
+    """``work`` stands in for a scan of the config dir."""
+    state = host.state
+    work = list(pending(host)) if work is None else work
+    unsent = [Unsent(item.local.id, item.unsent_bytes) for item in work if item.has_news]
+    return Status(
+        store=host.settings.store,
+        claude_dir=str(host.settings.claude_dir),
+        sessions=len(state.glances()),
+        unsent=unsent,
+        unsent_bytes=sum(item.bytes for item in unsent),
+        unsent_memory=len(memory.changed(host)),
+        last_success=state.fact(Topic.HOST, "last-success", float),
+        last_error=state.fact(Topic.HOST, "last-error", Failure),
+        failing=state.facts(Topic.FAILURE, Failure),
+        forks=state.facts(Topic.FORK, list[str]),
+        warnings=list(state.facts(Topic.WARNING, str).values()),
+    )

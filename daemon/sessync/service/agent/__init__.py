@@ -1,0 +1,1 @@
+"""Starting Claude Code, and answering its hooks."""

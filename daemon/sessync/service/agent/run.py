@@ -1,0 +1,112 @@
+"""``sessync run``'s job: the session that a command works in, and how the command is told of it."""
+
+import contextlib
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from sessync.claude.arguments import Arguments, is_claude
+from sessync.claude.entries import read_entries
+from sessync.errors import NoSuchSessionError, UsageError
+from sessync.ops.ref_job import Finished, RefRun
+from sessync.remap.origin import describe
+from sessync.service.agent import command_line
+from sessync.service.agent.hooks import MIRRORED
+from sessync.service.loop.loop import Mirroring
+from sessync.sync import find as finding
+from sessync.sync.local.host import Host
+from sessync.sync.local.scan import pending
+from sessync.sync.pull.restore import Request, Restored, restore
+from sessync.sync.push.flush import flush
+
+
+@dataclass(frozen=True, slots=True)
+class Start:
+    cwd: str
+    rules: tuple[tuple[str, str], ...] = ()
+    fresh: bool = False
+    force: bool = False
+
+
+class Job:
+    """Without a ref, it restores only what ``claude``'s arguments ask for, and mirrors all."""
+
+    def __init__(self, host: Host, command: Sequence[str], ref: str | None, start: Start) -> None:
+        self._host, self._command, self._start = host, command, start
+        self._program = command_line.find_program(command[0])
+        self._claude = Arguments.parse(command[1:]) if is_claude(command[0]) else None
+        if ref and self._claude and self._claude.chooser:
+            raise UsageError(
+                f"--ref chooses the session, so leave {self._claude.chooser} out of the command."
+            )
+        self._run = RefRun(host, ref, start.cwd) if ref else None
+        self._mirroring = Mirroring(host, run=self._run)
+        self._restored: Restored | None = None
+        self._id = str(uuid.uuid4())
+
+    def begin(self) -> Restored | None:
+        """Restore, and start to mirror. A store that can't be read is an error, never "none"."""
+        start = self._start
+        if self._run:
+            self._restored = self._run.start(
+                fresh=start.fresh, agent_may_run=False, force=start.force, rules=start.rules
+            )
+        else:
+            self._restored = self._restore_as_asked()
+        self._id = self._restored.id if self._restored else self._id
+        self._mirroring.start()
+        return self._restored
+
+    def arguments(self, executable: str) -> list[str]:
+        given, restored = self._claude, self._restored
+        if given is None:
+            return [self._program, *self._command[1:]]
+        own = []
+        if restored:
+            transcript = Path(restored.transcript)
+            own += command_line.note_arguments(
+                self._host.settings, executable, transcript, restored.cwd, given
+            )
+        if not given.chooser:
+            own += ["--resume" if restored else "--session-id", self._id]
+        return [self._program, *own, *given.rest]
+
+    def environment(self) -> dict[str, str]:
+        env = command_line.child_environment(self._host.settings) | {MIRRORED: "1"}
+        if self._restored or not (self._claude and self._claude.chooser):
+            env["SESSYNC_SESSION_ID"] = self._id
+            env["SESSYNC_RESUMED"] = "1" if self._restored else "0"
+        return env
+
+    def finish(self, seconds: float) -> Finished:
+        """The ref goes to the new id if the command used it, or else follows the command's work."""
+        named = self._id if self._run and not self._restored and self._has_conversation() else None
+        return self._mirroring.stop(seconds, named, follow_activity=True)
+
+    def _has_conversation(self) -> bool:
+        """A ref left on a stub, which ``claude`` can't resume, would fail every later run."""
+        claude = self._host.claude
+        for copy in claude.copies_of(self._id):
+            with contextlib.suppress(OSError), claude.path(copy).open("rb") as file:
+                return any(entry.is_message for entry in read_entries(file))
+        return False
+
+    def _restore_as_asked(self) -> Restored | None:
+        host, start, given = self._host, self._start, self._claude
+        host.recheck_store()
+        request = Request(host.locator(rules=start.rules), start.cwd, force=start.force)
+        with contextlib.suppress(NoSuchSessionError):
+            if given and given.resumes:
+                stream = finding.find(host, given.resumes)
+                # Claude takes whole ids only. Other text is a title, or a sibling's id.
+                return restore(host, stream, request) if stream.id == given.resumes else None
+            if given and given.continues and not given.chooser:
+                self._send_local_work()
+                return restore(host, finding.latest(host, start.cwd, start.rules), request)
+        return None
+
+    def _send_local_work(self) -> None:
+        """The latest session may be one that only this host has."""
+        folder = describe(self._host.settings, self._start.cwd).folder
+        flush(self._host, list(pending(self._host, [folder]))).raise_failure("sent")

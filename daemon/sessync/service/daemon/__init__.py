@@ -1,0 +1,1 @@
+"""The daemon as a process: signals, HTTP, metrics and systemd notification."""

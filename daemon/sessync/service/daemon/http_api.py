@@ -1,0 +1,215 @@
+"""The daemon's HTTP routes. docs/http-api.md is their reference."""
+
+import asyncio
+import hmac
+import os
+from collections.abc import Callable
+from http import HTTPStatus
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from sessync import __version__, errors
+from sessync.errors import NoSuchSessionError, SessyncError, UsageError
+from sessync.ops.ref_job import RefRun
+from sessync.ops.status import read_status
+from sessync.remap import paths
+from sessync.remap.placement import real
+from sessync.service.client import error_reply
+from sessync.service.daemon import metrics
+from sessync.service.daemon.runtime import Station
+from sessync.service.threads import in_thread
+from sessync.sync import find as finding
+from sessync.sync.pull.restore import Request, Restored, restore
+
+T = TypeVar("T")
+_Text = Annotated[str, msgspec.Meta(pattern=r"^[^\x00]*[^\x00\s][^\x00]*$", max_length=4096)]
+_Count = Annotated[int, msgspec.Meta(ge=0, le=10**9)]
+
+_MAX_BODY_BYTES = 64 << 10
+_REQUESTS_AT_ONCE = 16
+_STATUSES = {
+    errors.UsageError: HTTPStatus.BAD_REQUEST,
+    errors.NoSuchSessionError: HTTPStatus.NOT_FOUND,
+    errors.SessionLiveError: HTTPStatus.CONFLICT,
+    errors.StoreUnavailableError: HTTPStatus.SERVICE_UNAVAILABLE,
+}
+
+
+class _Flush(msgspec.Struct, forbid_unknown_fields=True):
+    session_id: _Text | None = None
+
+
+class _Restore(msgspec.Struct, forbid_unknown_fields=True):
+    session_id: _Text | None = None
+    ref: _Text | None = None
+    latest: bool = False
+    cwd: _Text | None = None
+    force: bool = False
+    dry_run: bool = False
+
+
+class _Sessions(msgspec.Struct, forbid_unknown_fields=True):
+    cwd: _Text | None = None
+    limit: _Count = 50
+    offset: _Count = 0
+    tag: _Text | None = None
+    host: _Text | None = None
+    search: _Text | None = None
+
+
+class Api:
+    def __init__(self, station: Station, token: str | None) -> None:
+        self.station, self.is_ready = station, False
+        self._token = token
+        self._slots = asyncio.Semaphore(_REQUESTS_AT_ONCE)
+
+    def application(self, *, trusted: bool = False) -> web.Application:
+        """``trusted`` is for the Unix socket, whose permissions stand in for the token."""
+        middlewares = [_errors_as_json] if trusted else [_errors_as_json, self._authorize]
+        application = web.Application(middlewares=middlewares, client_max_size=_MAX_BODY_BYTES)
+        application.add_routes(
+            [
+                web.get("/healthz", self._healthz),
+                web.get("/readyz", self._readyz),
+                web.get("/metrics", self._metrics),
+                web.get("/v1/status", self._status),
+                web.get("/v1/sessions", self._sessions),
+                web.post("/v1/flush", self._flush),
+                web.post("/v1/restore", self._restore),
+            ]
+        )
+        return application
+
+    @web.middleware
+    async def _authorize(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        if request.path not in ("/healthz", "/readyz", "/metrics"):
+            if self._token is None:
+                raise web.HTTPForbidden(text="/v1 is off on TCP. Set SESSYNC_TOKEN to turn it on.")
+            scheme, _, given = request.headers.get("Authorization", "").partition(" ")
+            matches = hmac.compare_digest(os.fsencode(given.strip()), os.fsencode(self._token))
+            if scheme.lower() != "bearer" or not matches:
+                raise web.HTTPUnauthorized(
+                    text="Send the header `Authorization: Bearer $SESSYNC_TOKEN`.",
+                    headers={"WWW-Authenticate": "Bearer"},
+                )
+        return await handler(request)
+
+    async def _healthz(self, _: web.Request) -> web.Response:
+        if not self.station.is_alive():
+            raise web.HTTPServiceUnavailable(text="The mirroring loop has stalled.")
+        return _json({"alive": True})
+
+    async def _readyz(self, _: web.Request) -> web.Response:
+        if not self.is_ready:
+            raise web.HTTPServiceUnavailable(text="The daemon is starting or stopping.")
+        return _json({"ready": True})
+
+    async def _metrics(self, _: web.Request) -> web.Response:
+        # Outside the slots, which flushes fill during the very outage that metrics should show.
+        body = await in_thread("metrics", lambda: metrics.render(self.station))
+        return web.Response(body=body, headers={"Content-Type": metrics.CONTENT_TYPE})
+
+    async def _status(self, _: web.Request) -> web.Response:
+        station, mirroring = self.station, self.station.mirroring
+
+        def read() -> dict[str, Any]:
+            work = mirroring.unsent(everywhere=True) if station.started.is_set() else []
+            return msgspec.structs.asdict(read_status(station.host, work))
+
+        daemon = {
+            "pid": os.getpid(),
+            "version": __version__,
+            "ready": self.is_ready,
+            "following": station.follows,
+            "store_up": mirroring.contact.is_up,
+            "lag_seconds": round(mirroring.lag(), 3),
+            "ref": station.run.ref if station.run else None,
+            "session_id": station.run.session_id if station.run and self.is_ready else None,
+        }
+        return _json(await in_thread("status", read) | daemon)
+
+    async def _sessions(self, request: web.Request) -> web.Response:
+        try:
+            given = msgspec.convert(dict(request.query), _Sessions, strict=False)
+        except msgspec.ValidationError as error:
+            raise UsageError(f"The query is not valid: {error}.") from None
+        _require_absolute(given.cwd)
+        query = finding.Query(**msgspec.structs.asdict(given))
+        cards = await self._work(lambda: finding.list_sessions(self.station.host, query))
+        return _json({"sessions": [finding.SessionInfo.of(card) for card in cards]})
+
+    async def _flush(self, request: web.Request) -> web.Response:
+        given = await _body(request, _Flush)
+        done = await self._work(lambda: self.station.mirroring.flush(given.session_id))
+        if self.station.run and done.id is None:
+            done.warnings.append("No session was started under --cwd, so the ref didn't move.")
+        return _json({"durable": True, "session_id": done.id, "warnings": done.warnings})
+
+    async def _restore(self, request: web.Request) -> web.Response:
+        given = await _body(request, _Restore)
+        result = await self._work(lambda: _restore(self.station, given))
+        fields = ("id", "cwd", "transcript", "rule", "changed", "siblings", "warnings")
+        return _json({name: getattr(result, name) for name in fields})
+
+    async def _work(self, job: Callable[[], T]) -> T:
+        if self.station.run and not self.is_ready:
+            raise errors.StoreUnavailableError("The ref is not restored yet. Wait for /readyz.")
+        async with self._slots:
+            return await in_thread("request", job)
+
+
+def _restore(station: Station, given: _Restore) -> Restored:
+    host, run = station.host, station.run
+    if [bool(given.session_id), bool(given.ref), given.latest].count(True) != 1:
+        raise UsageError("Give one of session_id, ref and latest.")
+    _require_absolute(given.cwd)
+    cwd = given.cwd or (run.cwd if run else None)
+    request = Request(host.locator(), cwd, force=given.force, dry_run=given.dry_run)
+    if given.session_id:
+        return restore(host, finding.find(host, given.session_id), request)
+    if cwd is None:
+        raise UsageError("ref and latest need cwd, the project's directory on this host.")
+    if given.ref is None:
+        return restore(host, finding.latest(host, cwd), request)
+    run = run or RefRun(host, given.ref, cwd)
+    if (run.ref, run.cwd) != (given.ref, real(cwd)):
+        raise UsageError("This daemon serves another ref or cwd, and wouldn't mirror that one.")
+    result = run.start(force=given.force, dry_run=given.dry_run)
+    if result is None:
+        raise NoSuchSessionError("This ref names no session yet.")
+    return result
+
+
+def _require_absolute(cwd: str | None) -> None:
+    if cwd and not paths.is_absolute(cwd):
+        raise UsageError("cwd must be an absolute path: the daemon has another current directory.")
+
+
+async def _body(request: web.Request, kind: type[T]) -> T:
+    data = (await request.read()).removeprefix(b"\xef\xbb\xbf").strip()
+    try:
+        return msgspec.json.decode(data or b"{}", type=kind)
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"The body is not valid: {error}.") from None
+
+
+@web.middleware
+async def _errors_as_json(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except SessyncError as error:
+        statuses = (status for kind, status in _STATUSES.items() if isinstance(error, kind))
+        return _json(error_reply(error), next(statuses, HTTPStatus.INTERNAL_SERVER_ERROR))
+    except web.HTTPError as error:
+        kind = SessyncError if error.status >= HTTPStatus.INTERNAL_SERVER_ERROR else UsageError
+        reply = _json(error_reply(kind(error.text)), error.status)
+        for name in error.headers.keys() & {"Allow", "WWW-Authenticate"}:
+            reply.headers[name] = error.headers[name]
+        return reply
+
+
+def _json(value: object, status: int = HTTPStatus.OK) -> web.Response:
+    return web.json_response(msgspec.to_builtins(value), status=status)

@@ -1,0 +1,166 @@
+"""The daemon as a process: its signals, its servers and systemd."""
+
+import asyncio
+import enum
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+from aiohttp import web
+
+from sessync import log
+from sessync.errors import SessyncError, UsageError
+from sessync.service.daemon.http_api import Api
+from sessync.service.daemon.instance_lock import Seat
+from sessync.service.daemon.runtime import Options, Station
+from sessync.service.daemon.sd_notify import notify, watchdog_seconds
+from sessync.service.threads import in_thread
+from sessync.settings import Settings
+from sessync.sync.local.host import Host
+
+
+class _Cue(enum.Enum):
+    RELOAD = enum.auto()
+    STOP = enum.auto()
+
+
+class Daemon:
+    """``load`` reads the settings, at the start and on each SIGHUP."""
+
+    def __init__(self, load: Callable[[], Settings], options: Options) -> None:
+        self._load, self._options = load, options
+        self._station = Station(Host(load()), options)
+        self._seat = Seat(self._station.host)
+        self._api = Api(self._station, options.token)
+        self._cues: asyncio.Queue[_Cue] = asyncio.Queue()
+        self._stopping = self._impatient = False
+        self._had_terminal = sys.stderr.isatty()
+
+    async def run(self) -> None:
+        """Return once stopped with every change in the store. Any other end is an error."""
+        loop = asyncio.get_running_loop()
+        loop.add_signal_handler(signal.SIGTERM, self._cues.put_nowait, _Cue.STOP)
+        loop.add_signal_handler(signal.SIGINT, self._on_interrupt)
+        loop.add_signal_handler(signal.SIGHUP, self._on_hangup)
+        try:
+            await self._serve_socket()
+            await self._serve_tcp()
+            async with asyncio.TaskGroup() as tasks:
+                watching = tasks.create_task(self._watch())
+                await self._work()
+                watching.cancel()
+        except ExceptionGroup as group:
+            raise group.exceptions[0] from None
+        finally:
+            self._seat.leave()
+
+    async def _work(self) -> None:
+        restore = True
+        while await self._start(restore=restore):
+            self._api.is_ready = True
+            notify("READY=1")
+            log.info("ready", store=self._station.host.settings.store, follow=self._station.follows)
+            seat = self._seat
+            if not await self._until_reloaded():
+                break
+            restore = seat is not self._seat
+            self._api.is_ready = not restore
+        self._api.is_ready, self._stopping = False, True
+        notify("STOPPING=1")
+        log.info("stopping")
+        await in_thread("stop", self._station.stop)
+        log.info("stopped, with every change in the store")
+
+    async def _start(self, *, restore: bool) -> bool:
+        """Return false if told to stop first. A reload waits until the start is over."""
+        starting = in_thread("start", lambda: self._station.start(restore=restore))
+        wants_reload = False
+        while not starting.done():
+            cue = asyncio.ensure_future(self._cues.get())
+            either: list[asyncio.Future[Any]] = [starting, cue]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+            if not cue.cancel():
+                if cue.result() is _Cue.STOP:
+                    starting.cancel()
+                    return False
+                wants_reload = True
+        starting.result()
+        if wants_reload:
+            self._cues.put_nowait(_Cue.RELOAD)
+        return True
+
+    async def _until_reloaded(self) -> bool:
+        """Return false if told to stop."""
+        while await self._cues.get() is _Cue.RELOAD:
+            notify("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")
+            try:
+                station, seat = await in_thread("reload", self._prepare)
+            except SessyncError as error:
+                log.error("the old config stays in force", error=str(error))
+                notify("READY=1")
+                continue
+            self._station.mirroring.halt()
+            self._station = self._api.station = station
+            if seat is not self._seat:
+                await self._socket_server.cleanup()
+                self._seat.leave()
+                self._seat = seat
+                await self._serve_socket()
+            log.info("reloaded the config")
+            return True
+        return False
+
+    def _prepare(self) -> tuple[Station, Seat]:
+        """All of a reload that can fail, done while the old station still works."""
+        station = Station(Host(self._load()), self._options)
+        station.check_key()
+        is_same = station.host.state.directory == self._station.host.state.directory
+        return station, self._seat if is_same else Seat(station.host)
+
+    async def _watch(self) -> None:
+        limit = watchdog_seconds()
+        while True:
+            await asyncio.sleep(min(1, limit / 3) if limit else 1)
+            if self._impatient:
+                raise SessyncError("Interrupted before the flush ended. Run `sessync sync`.")
+            if (fatal := self._station.mirroring.contact.fatal) and not self._stopping:
+                raise fatal
+            if limit and self._station.is_alive():
+                notify("WATCHDOG=1")
+
+    def _on_interrupt(self) -> None:
+        self._impatient = self._stopping
+        self._cues.put_nowait(_Cue.STOP)
+
+    def _on_hangup(self) -> None:
+        """The signal also means that the terminal was closed, which no daemon should outlive."""
+        is_closed = self._had_terminal and not sys.stderr.isatty()
+        if is_closed:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
+        self._cues.put_nowait(_Cue.STOP if is_closed else _Cue.RELOAD)
+
+    async def _serve_socket(self) -> None:
+        self._socket_server = await _server(self._api.application(trusted=True))
+        await web.SockSite(self._socket_server, self._seat.socket).start()
+        log.info("listening", socket=str(self._seat.path))
+
+    async def _serve_tcp(self) -> None:
+        if not self._options.listen:
+            return
+        server, (name, port) = await _server(self._api.application()), self._options.listen
+        try:
+            await web.TCPSite(server, name, port).start()
+        except OSError as error:
+            raise UsageError(
+                f"Can't listen on {name}:{port}: {error.strerror}. Choose another with --listen."
+            ) from None
+        log.info("listening", host=name, port=server.addresses[0][1], v1=bool(self._options.token))
+
+
+async def _server(application: web.Application) -> web.AppRunner:
+    runner = web.AppRunner(application, access_log=None, shutdown_timeout=1)
+    await runner.setup()
+    return runner

@@ -1,0 +1,1 @@
+"""Continuous mirroring: file events, the schedule and its workers."""

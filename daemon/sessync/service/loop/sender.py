@@ -1,0 +1,128 @@
+"""What the loop sends: all of a host's sessions, or under a ref only the job's."""
+
+import threading
+from collections.abc import Iterable, Sequence
+
+from sessync import log
+from sessync.claude.files import LocalSession, is_session_id
+from sessync.errors import NoSuchSessionError, SessyncError, StoreUnavailableError
+from sessync.ops.ref_job import Finished, RefRun
+from sessync.service.loop.schedule import Pushed
+from sessync.service.loop.watcher import MEMORY
+from sessync.service.threads import attempt
+from sessync.sync.local.batch import Outcome, each
+from sessync.sync.local.host import Host
+from sessync.sync.local.scan import Pending, pending
+from sessync.sync.memory import bindings as memory
+from sessync.sync.push.flush import flush
+from sessync.sync.push.session import Mode, push
+
+_NAMED_AT_MOST = 10
+
+
+class Sender:
+    """Safe to share between threads."""
+
+    def __init__(self, host: Host, run: RefRun | None) -> None:
+        self._host, self._run = host, run
+        self._ref = run.ref if run else ""
+        self._moving_ref = threading.Lock()
+
+    def pending(self, folders: Iterable[str] | None = None) -> list[Pending]:
+        return [item for item in pending(self._host, folders) if self._is_ours(item.local)]
+
+    def changed_memory(self) -> list[LocalSession]:
+        folders = memory.changed(self._host, ref=self._ref)
+        return [LocalSession(folder, MEMORY) for folder in folders]
+
+    def push(self, local: LocalSession, mode: Mode) -> Pushed:
+        host = self._host
+        if local.id == MEMORY:
+            if not memory.changed(host, ref=self._ref, only=local.folder):
+                return Pushed()
+            memory.push(host, local.folder)
+            return Pushed(committed=True)
+        if not (is_session_id(local.id) and host.claude.has(local) and self._is_ours(local)):
+            return Pushed()
+        before = host.state.get(local)
+        tracked = push(host, local, mode, ref=self._ref)
+        if tracked is None:
+            return Pushed()
+        if self._run and not self._run.session_id and tracked.summary.messages:
+            with self._moving_ref:
+                _warn(() if self._run.session_id else self._run.keep_on(local.id))
+        return Pushed(
+            committed=not before or before.tip != tracked.tip,
+            owes_more=tracked.card_owed or not tracked.signature,
+        )
+
+    def send(self, work: Sequence[Pending]) -> Outcome:
+        """Final pushes. A bug that one session sets off doesn't cost the others theirs."""
+        if self._run is None:
+            try:
+                return flush(self._host, work)
+            except SessyncError:
+                raise
+            except Exception:
+                log.debug("sending the sessions one by one")
+
+        def send_alone(local: LocalSession) -> None:
+            if error := attempt(lambda: self.push(local, Mode.FINAL)):
+                raise error
+
+        # In order of age, since the first session to be pushed takes a ref that has none.
+        sessions = [item.local for item in sorted(work, key=lambda item: item.modified)]
+        return each(self._host, [*sessions, *self.changed_memory()], send_alone, subject_of)
+
+    def flush(self, session_id: str | None = None, *, follow_activity: bool = False) -> Finished:
+        if self._run:
+            with self._moving_ref:
+                return self._run.finish(session_id, follow_activity=follow_activity)
+        self._host.recheck_store()  # A store made anew puts every session back among the pending.
+        work = self._named(session_id) if session_id else self.pending()
+        self.send(work).raise_failure("sent")
+        return Finished(session_id)
+
+    def verdict(self, cause: SessyncError) -> SessyncError | None:
+        """Add what a failed flush left behind. An outage is no failure if that is nothing."""
+        work, folders = self.pending(), len(self.changed_memory())
+        if not work and not folders:
+            is_harmless = isinstance(cause, StoreUnavailableError) and not self._run
+            return None if is_harmless else cause
+        return with_unsent(cause, work, folders)
+
+    def _is_ours(self, local: LocalSession) -> bool:
+        return self._run is None or self._run.owns(local)
+
+    def _named(self, session_id: str) -> list[Pending]:
+        copies = self._host.claude.copies_of(session_id) if is_session_id(session_id) else []
+        if not copies:
+            raise NoSuchSessionError(f"No session {session_id!r} is on this host. Check the id.")
+        return [Pending(local, False, 0, 0) for local in copies]
+
+
+def subject_of(local: LocalSession) -> str:
+    return memory.subject(local.folder) if local.id == MEMORY else local.id
+
+
+def with_unsent(cause: SessyncError, work: list[Pending], folders: int) -> SessyncError:
+    """``folders`` counts those of memory."""
+    work.sort(key=lambda item: -item.unsent_bytes)
+    parts = [
+        f"{item.unsent_bytes} bytes of {item.local.id}"
+        if item.unsent_bytes
+        else f"the last edit or check of {item.local.id}"
+        for item in work[:_NAMED_AT_MOST]
+    ]
+    parts += [f"{len(work) - len(parts)} more sessions"] if len(work) > len(parts) else []
+    parts += [f"memory in {folders} project(s)"] if folders else []
+    reason = str(cause).partition("\nNot sent:")[0]
+    return type(cause)(
+        f"{reason}\nUnsent: {', '.join(parts)}. "
+        "The files are untouched, and `sessync sync` sends them."
+    )
+
+
+def _warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        log.warning(warning)

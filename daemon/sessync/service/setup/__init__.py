@@ -1,0 +1,1 @@
+"""Installing the daemon with a service manager."""

@@ -1,0 +1,168 @@
+"""Install the daemon with the user's service manager: systemd, or launchd on macOS."""
+
+import abc
+import enum
+import hashlib
+import os
+import plistlib
+import shutil
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from sessync.errors import SessyncError
+from sessync.service.setup import units
+from sessync.settings import Settings
+from sessync.system.files import write_file
+
+_DIR_FLAG = "--claude-dir="
+
+
+class ServiceState(enum.Enum):
+    UNSUPPORTED = enum.auto()
+    """This host has no service manager that sessync knows."""
+    NOT_INSTALLED = enum.auto()
+    INACTIVE = enum.auto()
+    ACTIVE = enum.auto()
+
+
+def service_state(settings: Settings) -> ServiceState:
+    service = service_for(settings)
+    if not shutil.which(service.manager):
+        return ServiceState.UNSUPPORTED
+    if not service.path.exists():
+        return ServiceState.NOT_INSTALLED
+    return ServiceState.ACTIVE if service.is_active() else ServiceState.INACTIVE
+
+
+def service_for(settings: Settings) -> "Service":
+    """Named ``sessync``, unless another config dir's service has that name."""
+    kind = _Launchd if sys.platform == "darwin" else _Systemd
+    suffix = hashlib.sha256(os.fsencode(settings.claude_dir)).hexdigest()[:8]
+    plain, own = kind(settings, "sessync"), kind(settings, f"sessync-{suffix}")
+    is_taken = plain.path.exists() and not plain.is_for_this_config_dir()
+    return own if is_taken or own.path.exists() else plain
+
+
+def config_dir_flags(settings: Settings) -> list[str]:
+    """These also mark a service's file as that config dir's."""
+    is_default = settings.claude_dir == settings.home / ".claude"
+    return [] if is_default else [f"{_DIR_FLAG}{settings.claude_dir}"]
+
+
+class Service(abc.ABC):
+    manager: str
+
+    def __init__(self, settings: Settings, name: str) -> None:
+        self._settings, self.name = settings, name
+
+    @property
+    @abc.abstractmethod
+    def path(self) -> Path: ...
+
+    @property
+    @abc.abstractmethod
+    def where_logs_are(self) -> str: ...
+
+    @abc.abstractmethod
+    def render(self, argv: Sequence[str], env: Mapping[str, str]) -> str: ...
+
+    @abc.abstractmethod
+    def is_for_this_config_dir(self) -> bool: ...
+
+    @abc.abstractmethod
+    def is_active(self) -> bool: ...
+
+    @abc.abstractmethod
+    def _start(self) -> None: ...
+
+    @abc.abstractmethod
+    def _stop(self) -> None: ...
+
+    def install(self, text: str) -> None:
+        """Also restarts a running service, so that it takes up the new file."""
+        if not shutil.which(self.manager):
+            raise SessyncError(
+                f"This host has no {self.manager}. Have your own supervisor run `sessync daemon`."
+            )
+        write_file(self.path, os.fsencode(text))
+        self._start()
+
+    def uninstall(self) -> None:
+        self._stop()
+        self.path.unlink()
+
+    def _ask(self, *arguments: str) -> subprocess.CompletedProcess[str]:
+        command = [self.manager, *arguments]
+        return subprocess.run(command, capture_output=True, errors="replace", check=False)
+
+    def _order(self, *arguments: str) -> None:
+        if (done := self._ask(*arguments)).returncode:
+            raise SessyncError(
+                f"`{' '.join(done.args)}` failed: {done.stderr.strip()}\n"
+                f"Run this in a login session of your own. The log is in {self.where_logs_are}."
+            )
+
+
+class _Systemd(Service):
+    manager = "systemctl"
+
+    @property
+    def path(self) -> Path:
+        named = os.environ.get("XDG_CONFIG_HOME", "")
+        config = Path(named) if os.path.isabs(named) else self._settings.home / ".config"
+        return config / "systemd/user" / f"{self.name}.service"
+
+    @property
+    def where_logs_are(self) -> str:
+        return f"`journalctl --user -u {self.name}`"
+
+    def render(self, argv: Sequence[str], env: Mapping[str, str]) -> str:
+        return units.user_unit(argv, env)
+
+    def is_for_this_config_dir(self) -> bool:
+        text, flags = os.fsdecode(self.path.read_bytes()), config_dir_flags(self._settings)
+        if not flags:
+            return _DIR_FLAG not in text
+        return any(f" {units.unit_argument(flags[0])}{end}" in text for end in " \n")
+
+    def is_active(self) -> bool:
+        return self._ask("--user", "is-active", self.path.name).returncode == 0
+
+    def _start(self) -> None:
+        self._order("--user", "daemon-reload")
+        self._order("--user", "enable", self.path.name)
+        self._order("--user", "restart", self.path.name)
+
+    def _stop(self) -> None:
+        self._order("--user", "disable", "--now", self.path.name)
+
+
+class _Launchd(Service):
+    manager = "launchctl"
+
+    @property
+    def path(self) -> Path:
+        return self._settings.home / "Library/LaunchAgents" / f"{self.name}.plist"
+
+    @property
+    def where_logs_are(self) -> str:
+        return str(self._settings.home / "Library/Logs" / f"{self.name}.log")
+
+    def render(self, argv: Sequence[str], env: Mapping[str, str]) -> str:
+        return units.launch_agent(self.name, argv, env, Path(self.where_logs_are))
+
+    def is_for_this_config_dir(self) -> bool:
+        argv = plistlib.loads(self.path.read_bytes())["ProgramArguments"]
+        return [a for a in argv if a.startswith(_DIR_FLAG)] == config_dir_flags(self._settings)
+
+    def is_active(self) -> bool:
+        return "state = running" in self._ask("print", f"gui/{os.getuid()}/{self.name}").stdout
+
+    def _start(self) -> None:
+        self._stop()
+        self._order("bootstrap", f"gui/{os.getuid()}", str(self.path))
+
+    def _stop(self) -> None:
+        self._ask("bootout", f"gui/{os.getuid()}", str(self.path))  # Fails if it isn't loaded.

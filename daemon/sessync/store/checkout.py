@@ -1,0 +1,38 @@
+"""Read a stored session without restoring it."""
+
+import contextlib
+import itertools
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from sessync.remap.origin import Origin
+from sessync.store.branches import Branch
+from sessync.store.objects import Stream
+from sessync.store.replay import Renderer
+
+
+@contextlib.contextmanager
+def checked_out(
+    stream: Stream,
+    branch: Branch,
+    *,
+    wanted: Callable[[str], bool] = lambda _path: True,
+    here: Origin | None = None,
+    rules: tuple[tuple[str, str], ...] = (),
+) -> Iterator[dict[str, Path]]:
+    """A branch's files by logical path, in a private temporary directory.
+
+    Lines are remapped to ``here``, or else left as their hosts wrote them.
+    """
+    with tempfile.TemporaryDirectory(prefix="sessync-") as directory:
+        names = (Path(directory, str(number)) for number in itertools.count())
+
+        def render() -> Renderer:
+            renderer = Renderer(lambda _logical: next(names), here, rules, wanted=wanted)
+            steps = stream.chain(branch.tip.id, branch.tip.header.depth)
+            renderer.replay(stream.commits(steps))
+            renderer.unite(stream, branch, {})
+            return renderer
+
+        yield {logical: file.path for logical, file in stream.attempt(render).files.items()}

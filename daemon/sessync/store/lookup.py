@@ -1,0 +1,158 @@
+"""Find sessions in the catalog, at a cost that follows the size of the answer."""
+
+import functools
+import heapq
+import itertools
+import re
+from collections.abc import Callable, Iterable, Iterator
+
+import msgspec
+
+from sessync.claude.summary import with_newest_labels
+from sessync.errors import DamagedError, NoSuchSessionError, UsageError
+from sessync.remap import paths
+from sessync.remap.origin import Origin
+from sessync.store import catalog
+from sessync.store.catalog import Card, CardName
+from sessync.store.names import SCOPE, id_of, token
+from sessync.store.objects import Stream
+from sessync.store.store import Store
+
+Found = list[CardName]
+"""The cards of one session, the one with its latest activity first."""
+
+_BATCH = 64
+
+
+def newest_first(store: Store) -> Iterator[Found]:
+    """Every session by last activity. A time in the future counts as the time of upload."""
+    waiting: list[tuple[int, int, int, str, CardName]] = []
+    cards: dict[str, Found] = {}
+    done: set[tuple[str, str]] = set()
+
+    def release(down_to: int) -> Iterator[Found]:
+        while waiting and -waiting[0][0] >= down_to:
+            name = heapq.heappop(waiting)[-1]
+            if done.isdisjoint(name.identities):
+                own = (other for other in cards[name.token] if other.identities & name.identities)
+                yield [name, *(other for other in own if other is not name)]
+            done.update(name.identities)
+
+    for name in catalog.scan(store, catalog.FEED):
+        # No card further down the feed can have been active after this one was uploaded.
+        yield from release(name.uploaded + 1)
+        if not name.is_memory:
+            cards.setdefault(name.token, []).append(name)
+            rank = min(name.updated, name.uploaded)
+            heapq.heappush(waiting, (-rank, -name.updated, -name.uploaded, name.name, name))
+    yield from release(0)
+
+
+def in_project(
+    store: Store, here: Origin, rules: Iterable[tuple[str, str]] = ()
+) -> Iterator[Found]:
+    """The sessions that belong at ``here.cwd``, by last activity."""
+    back = [paths.PathMap([(target, source)])(here.cwd) for source, target in rules]
+    places = [here.cwd, *filter(None, back)]
+    hashes = {catalog.place_hash(store, place) for place in places}
+    home = catalog.home_hash(store, here) if here.home_relative is not None else None
+    own_remotes = catalog.remote_shelves(store, here)
+    shelves = {catalog.name_shelf(store, place) for place in places}
+    sources = [catalog.scan(store, shelf) for shelf in own_remotes] + [
+        (n for n in catalog.scan(store, shelf) if n.cwd in hashes or n.home_relative == home)
+        for shelf in sorted(shelves)
+    ]
+    return by_session(heapq.merge(*sources, key=lambda name: -name.updated))
+
+
+def under_key(store: Store, project_key: str) -> Iterator[CardName]:
+    """The cards of the sessions that began under an SDK project key or a folder of that name."""
+    scope = store.scope(project_key)
+    shelves = (catalog.name_shelf(store, project_key), catalog.moved_shelf(scope))
+    scans = (catalog.scan(store, shelf, first=1000) for shelf in shelves)
+    names = heapq.merge(*scans, key=lambda name: -name.updated)
+    return (name for name in names if name.scope[1:] == scope[1:])
+
+
+def by_session(names: Iterable[CardName]) -> Iterator[Found]:
+    """Group names that come in order of activity. A rename's card ties with the one before it."""
+    seen: set[tuple[str, str]] = set()
+    for _, tied in itertools.groupby(names, lambda name: name.updated):
+        for name in sorted(tied, key=lambda name: -name.uploaded):
+            if seen.isdisjoint(name.identities):
+                yield [name]
+            seen |= name.identities
+
+
+def read_cards(
+    store: Store,
+    found: Iterable[Found],
+    *,
+    limit: int | None = None,
+    keep: Callable[[Card], bool] | None = None,
+) -> list[Card]:
+    """One card for each session, with the newest title and tag among its cards."""
+    found = iter(found)
+    cards: list[Card] = []
+    while limit is None or len(cards) < limit:
+        size = _BATCH if limit is None or (keep and limit > 1) else limit - len(cards)
+        batch = [
+            list(dict.fromkeys([names[0], max(names, key=lambda name: name.uploaded)]))
+            for names in itertools.islice(found, size)
+        ]
+        if not batch:
+            break
+        bodies = iter(catalog.read_many(store, [name for names in batch for name in names]))
+        for names in batch:
+            own = list(filter(None, itertools.islice(bodies, len(names)))) or _again(
+                store, names[0]
+            )
+            if own and (keep is None or keep(_combine(own))):
+                cards.append(_combine(own))
+    return list({(card.id, card.scope[1:]): card for card in cards}.values())[:limit]
+
+
+def find_session(store: Store, text: str) -> Stream:
+    """The session with this id, or the only one that starts so. ``ID@SCOPE`` names a tenant's."""
+    match = re.fullmatch(rf"(.+?)(?:@({SCOPE}))?", text.strip(), re.DOTALL)
+    if not match:
+        raise UsageError("The session id is empty. `sessync list` shows the ids.")
+    wanted, scope = match[1], match[2]
+    for spelling in dict.fromkeys([wanted, wanted.lower()]):
+        stream = Stream(store, spelling, scope)
+        if stream.all_items:
+            return stream
+        folders = store.backend.list(f"sessions/{token(spelling)}", shallow=True, limit=20).names
+        streams = [Stream(store, id_of(folder), scope) for folder in folders]
+        if len(streams) > 1:
+            streams = [stream for stream in streams if stream.listing.segments]
+        if len(streams) > 1:
+            ids = ", ".join(stream.id for stream in streams[:3])
+            raise UsageError(f"Several ids start with {wanted!r}, such as {ids}. Give more of it.")
+        if streams:
+            return streams[0]
+    for name in catalog.scan(store, catalog.FEED, first=1000):
+        if name.token.startswith(token(wanted)) and not name.is_memory:
+            raise missing_data(name.token)
+    raise NoSuchSessionError(
+        f"No session {wanted!r} is in the store. `sessync list` shows the ids."
+    )
+
+
+def missing_data(session_id: str) -> DamagedError:
+    return DamagedError(
+        f"Session {session_id} is in the catalog, but its objects are gone. "
+        "Run `sessync check --repair` on a host that still has it."
+    )
+
+
+def _again(store: Store, gone: CardName) -> list[Card]:
+    """A busy session's card may be replaced between the listing and the download."""
+    recent = catalog.parse_names(store.backend.list(catalog.FEED, limit=100).names)
+    newer = [n for n in recent if n.session == gone.session and n.uploaded > gone.uploaded]
+    return list(filter(None, catalog.read_many(store, newer[:1])))
+
+
+def _combine(cards: list[Card]) -> Card:
+    summary = functools.reduce(with_newest_labels, (card.summary for card in cards))
+    return msgspec.structs.replace(cards[0], summary=summary, ref=cards[0].ref or cards[-1].ref)

@@ -1,0 +1,1 @@
+"""This host's side: its settings, files and state database."""

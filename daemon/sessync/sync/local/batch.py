@@ -1,0 +1,106 @@
+"""Run a job for many subjects side by side, and keep each result for ``status``."""
+
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+import msgspec
+
+from sessync import log
+from sessync.errors import AccessDeniedError, SessyncError, StoreUnavailableError
+from sessync.sync.local.database import Topic
+from sessync.sync.local.host import Host
+
+T = TypeVar("T")
+
+SESSIONS_AT_ONCE = 16
+
+
+class Failure(msgspec.Struct, frozen=True):
+    time: float
+    message: str
+
+
+@dataclass(slots=True)
+class Outcome:
+    done: list[str] = field(default_factory=list)
+    failed: dict[str, SessyncError] = field(default_factory=dict)
+
+    def raise_failure(self, verb: str) -> None:
+        """Raise one error for all failures, of the gravest kind among them."""
+        if len(self.failed) == 1 and verb == "restored":
+            raise next(iter(self.failed.values()))
+        if self.failed:
+            worst = max(self.failed.values(), key=lambda error: error.exit_code)
+            ids = sorted(self.failed)
+            more = f" and {len(ids) - 5} more" if len(ids) > 5 else ""
+            raise type(worst)(f"{worst}\nNot {verb}: {', '.join(ids[:5])}{more}.")
+
+
+def each(
+    host: Host,
+    items: Iterable[T],
+    job: Callable[[T], object],
+    name: Callable[[T], str],
+    *,
+    recorded: bool = True,
+    at_once: int = SESSIONS_AT_ONCE,
+) -> Outcome:
+    """Run a job for each item, side by side. Once the store is down, the rest fail fast."""
+    outcome, outage = Outcome(), threading.Event()
+    causes: list[SessyncError] = []
+
+    def attempt(item: T) -> None:
+        error = causes[0] if outage.is_set() else guarded(lambda: job(item))
+        if isinstance(error, StoreUnavailableError) and not isinstance(error, AccessDeniedError):
+            causes.append(error)
+            if len(causes) >= SESSIONS_AT_ONCE:
+                outage.set()
+        if recorded:
+            record(host, name(item), error)
+        if error:
+            outcome.failed[name(item)] = error
+        else:
+            outcome.done.append(name(item))
+
+    items = list(items)
+    if len(items) == 1:
+        attempt(items[0])
+        return outcome
+    pool = ThreadPoolExecutor(at_once, "sessync-session")
+    try:
+        list(pool.map(attempt, items))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return outcome
+
+
+def guarded(job: Callable[[], object]) -> SessyncError | None:
+    """Run a job, and return the failure that a person should hear of, if any."""
+    try:
+        job()
+    except SessyncError as error:
+        return error
+    except OSError as error:
+        # The file's name is left out: it holds the project's path, and this message is logged.
+        return SessyncError(
+            f"A local file can't be read or written: {error.strerror}. "
+            "Check the permissions and free space of Claude's config dir."
+        )
+    except UnicodeError:
+        return SessyncError("A file's name isn't valid UTF-8. Rename or remove the file.")
+    return None
+
+
+def record(host: Host, subject: str, error: SessyncError | None) -> None:
+    """Keep a session's result for ``status``. An empty subject stands for the store as a whole."""
+    subject = subject.encode(errors="replace").decode()
+    failure = Failure(host.clock(), str(error)) if error else None
+    host.state.note(Topic.FAILURE, subject, failure)
+    if failure:
+        log.debug("failed", id=subject, error=failure.message)
+        host.state.note(Topic.HOST, "last-error", failure)
+    else:
+        host.state.note(Topic.HOST, "last-success", float(host.clock()))

@@ -1,0 +1,40 @@
+"""Keep a branched session's headers between runs.
+
+Choosing among branches needs every header, and headers travel inside the objects. Without this,
+one old bookkeeping branch would make each fast-forward download the whole session.
+"""
+
+import contextlib
+from collections.abc import Iterator
+
+import msgspec
+import zstandard
+
+from sessync.store.commit import Header
+from sessync.store.names import essential, is_one_chain
+from sessync.store.objects import Stream
+from sessync.sync.local.database import Topic
+from sessync.sync.local.host import Host
+
+_Headers = dict[str, list[tuple[str, Header]]]
+
+
+@contextlib.contextmanager
+def remembered_headers(host: Host, stream: Stream) -> Iterator[None]:
+    cache, kept = stream.store.headers, _load(host, stream)
+    for name, headers in kept.items():
+        cache.put(name, headers, len(headers))
+    yield
+    segments = essential(stream.listing.segments)
+    names = [] if is_one_chain(segments) else [stream.prefix + s.name for s in segments]
+    now = {name: headers for name in names if (headers := cache.get(name) or [])}
+    if now.keys() != kept.keys():
+        packed = zstandard.compress(msgspec.msgpack.encode(now)) if now else None
+        host.state.note(Topic.HEADERS, stream.id, packed)
+
+
+def _load(host: Host, stream: Stream) -> _Headers:
+    with contextlib.suppress(zstandard.ZstdError, ValueError):
+        if packed := host.state.fact(Topic.HEADERS, stream.id, bytes):
+            return msgspec.msgpack.decode(zstandard.decompress(packed), type=_Headers)
+    return {}

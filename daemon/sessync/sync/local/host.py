@@ -1,0 +1,105 @@
+"""This machine's side of the sync: its settings, config dir, state and store."""
+
+import functools
+import hashlib
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor
+from pathlib import Path
+
+from sessync.backends.base import Backend
+from sessync.backends.connect import connect, location
+from sessync.backends.metered import MeteredBackend
+from sessync.claude.files import ClaudeDir, LocalSession
+from sessync.remap.placement import Locator
+from sessync.settings import Settings
+from sessync.store.store import Store
+from sessync.sync.local.database import State, Topic
+
+
+def state_directory(settings: Settings) -> Path:
+    """One for each pair of config dir and store."""
+    pair = f"{settings.claude_dir.resolve()}\0{location(settings)}".encode(errors="replace")
+    return settings.state_dir / hashlib.sha256(pair).hexdigest()[:12]
+
+
+class Host:
+    """Safe to share between threads. Nothing is opened before it is needed."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        *,
+        backend: Backend | None = None,
+        pool: Executor | None = None,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        self.settings, self.clock = settings, clock
+        self.claude = ClaudeDir(settings.claude_dir)
+        self.backend = MeteredBackend(backend or connect(settings))
+        self.on_progress: Callable[[int], None] = lambda _bytes: None
+        """Told of the bytes of session files as they are uploaded or restored."""
+        self.active: dict[LocalSession, tuple[str, int, float]] = {}
+        """The tip, inode and time of each session's last commit, while its chain is trusted."""
+        self.packing: set[LocalSession] = set()
+        """The sessions that are being packed now."""
+        self._pool = pool
+        self._store: Store | None = None
+        self._opening = threading.Lock()
+
+    @functools.cached_property
+    def state(self) -> State:
+        return State(state_directory(self.settings))
+
+    @property
+    def store(self) -> Store:
+        with self._opening:
+            if self._store is None:
+                store = Store(self.settings, self.backend, self._pool)
+                self._heed_store_id(store)
+                self._store = store
+            return self._store
+
+    def close(self) -> None:
+        if self._store and not self._pool:
+            self._store.pool.shutdown()
+        if "state" in vars(self):
+            self.state.close()
+        self.backend.close()
+
+    def recheck_store(self) -> None:
+        """Notice, in a long-lived process, that the store was emptied or made anew."""
+        was_open, store = self._store is not None, self.store
+        if was_open:
+            store.refresh()
+            self._heed_store_id(store)
+
+    def remember_store(self) -> None:
+        """Call after a write, which may have set the store up."""
+        if self.state.fact(Topic.HOST, "store", str) is None:
+            self.state.note(Topic.HOST, "store", self.store.id)
+
+    def locator(
+        self, *, rules: Iterable[tuple[str, str]] = (), current: Path | None = None
+    ) -> Locator:
+        return Locator(self.settings, used_here=self._used_dirs, rules=rules, current=current)
+
+    def now_ms(self) -> int:
+        return int(self.clock() * 1000)
+
+    def _used_dirs(self) -> Iterator[str]:
+        known = self.state.project_dirs()
+        yield from known
+        for folder in set(self.claude.folders()) - set(known.values()):
+            cwds = filter(None, map(self.claude.first_cwd, self.claude.sessions_in(folder)))
+            yield from filter(None, [next(cwds, None)])
+
+    def _heed_store_id(self, store: Store) -> None:
+        known = self.state.fact(Topic.HOST, "store", str)
+        if known not in [marker.store_id for marker in store.markers]:
+            if known:
+                self.active.clear()
+                self.state.distrust_all()
+                self.state.note(Topic.HOST, "new-store-at", self.now_ms())
+            self.state.note(Topic.HOST, "store", store.id)

@@ -1,0 +1,100 @@
+"""Find the local sessions that need work, without reading them or asking the store."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from sessync.claude.files import DirIndex, LocalSession, Stats
+from sessync.remap.filters import is_synced
+from sessync.remap.origin import describe
+from sessync.store.names import Lineage
+from sessync.sync.local.file_state import Change, FileState, compare, signature_of
+from sessync.sync.local.host import Host
+from sessync.sync.local.session_state import Tracked
+from sessync.sync.local.siblings import is_sibling_of
+
+
+@dataclass(frozen=True, slots=True)
+class Pending:
+    local: LocalSession
+    is_new: bool
+    unsent_bytes: int
+    """A rewritten file counts whole. A session may also be pending for a card or a check."""
+    modified: float
+
+    @property
+    def has_news(self) -> bool:
+        return self.is_new or self.unsent_bytes > 0
+
+
+def pending(host: Host, folders: Iterable[str] | None = None) -> Iterator[Pending]:
+    """Sessions whose files differ from their state, leaving out excluded projects."""
+    claude, glances = host.claude, host.state.glances()
+    for folder in claude.folders() if folders is None else folders:
+        index = DirIndex(claude)
+        try:
+            sessions = claude.sessions_in(folder)
+        except OSError:
+            yield Pending(LocalSession(folder, "*"), True, 0, 0)  # Pushing it reports the cause.
+            continue
+        for local in sessions:
+            glance = glances.get(local)
+            try:
+                files = claude.files(local, glance.slugs if glance else (), index)
+                if not glance or glance.unfinished or glance.signature != signature_of(files):
+                    yield from _describe(host, local, files)
+            except (OSError, UnicodeError):
+                yield Pending(local, glance is None, 0, 0)
+
+
+def stored_id(host: Host, local: LocalSession) -> str:
+    """The id under which a local session is stored: its own, unless it is a sibling."""
+    for tracked in host.state.named(local.id):
+        return tracked.session
+    inner = host.claude.inner_id(local)
+    return inner if inner and is_sibling_of(local.id, inner) else local.id
+
+
+def begin_tracking(host: Host, local: LocalSession, session_id: str) -> Tracked:
+    """State for a transcript not seen in this folder before. A moved one keeps what it had."""
+    for old in host.state.named(local.id):
+        if not host.claude.has(old.local) and host.claude.has(local):
+            moved = msgspec.structs.replace(old, folder=local.folder, signature=0)
+            host.state.save(moved)
+            host.state.drop(old.local)
+            return moved
+    return _untracked(host, local, session_id)
+
+
+def _untracked(host: Host, local: LocalSession, session_id: str) -> Tracked:
+    cwd = host.claude.first_cwd(local) or ""
+    origin = describe(host.settings, cwd, folder=local.folder, local_id=local.id)
+    return Tracked(
+        local.folder, local.id, session_id, Lineage(""), origin, generation=host.state.generation()
+    )
+
+
+def _describe(host: Host, local: LocalSession, files: Stats) -> Iterator[Pending]:
+    tracked, settings = host.state.get(local), host.settings
+    if settings.include or settings.exclude:
+        origin = (tracked or _untracked(host, local, local.id)).origin
+        if not is_synced(settings, origin):
+            return
+    known = tracked.files if tracked else {}
+    unsent = sum(
+        _unsent(host.claude.path(local, path), info, known.get(path))
+        for path, info in files.items()
+    )
+    if files:
+        yield Pending(local, tracked is None, unsent, max(i.st_mtime for i in files.values()))
+
+
+def _unsent(path: Path, info: os.stat_result, known: FileState | None) -> int:
+    if known and info.st_size > known.size:
+        return info.st_size - known.size
+    if known and info.st_size == known.size and not known.stamp:
+        return 0  # Just written and sent. The next push makes sure.
+    return 0 if compare(path, info, known, quick=True) is Change.NONE else info.st_size

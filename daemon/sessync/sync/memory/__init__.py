@@ -1,0 +1,1 @@
+"""A project's memory folder: mirrored, merged and restored."""

@@ -1,0 +1,137 @@
+"""Mirror, restore and merge the ``memory/`` folder that a project's sessions share."""
+
+from sessync import log
+from sessync.claude.folders import folder_name
+from sessync.errors import SessionLiveError, SessyncError
+from sessync.remap import paths
+from sessync.remap.origin import Origin, describe
+from sessync.sync.local.database import Topic
+from sessync.sync.local.file_state import signature_of
+from sessync.sync.local.host import Host
+from sessync.sync.memory.folder import GONE, Binding, MemoryFolder, UnsyncableError
+
+
+def folder_of(host: Host, origin: Origin) -> str:
+    """Claude Code keeps memory under the main git root, also for subdirectories and worktrees."""
+    project = origin.root or origin.cwd
+    return host.settings.project_dir_name or (folder_name(project) if project else origin.folder)
+
+
+def bind(host: Host, origin: Origin, *, ref: str = "") -> str:
+    """Return the key of the memory that a session here uses, and start to track its folder."""
+    folder, project = folder_of(host, origin), origin.root or origin.cwd
+    binding = host.state.fact(Topic.MEMORY, folder, Binding)
+    if binding is None:
+        # A session keeps its ref on any host, but only a job's own memory belongs to the ref.
+        ref = ref if ref and host.state.fact(Topic.REF, ref, dict) is not None else ""
+        with host.state.locked(folder, "memory"):
+            binding = host.state.fact(Topic.MEMORY, folder, Binding)
+            binding = binding or Binding(_key(host, origin, ref), project, ref)
+            host.state.note(Topic.MEMORY, folder, binding)
+            host.state.note(Topic.MEMORY_WAITING, folder, True)  # Other hosts may have some.
+    if project and binding.project not in ("", project) and not host.settings.project_dir_name:
+        message = f"{binding.project} and {project} have one folder name, so they share one memory."
+        if host.state.fact(Topic.WARNING, folder, str) is None:
+            log.warning("two projects share a memory folder; `sessync status` names them")
+            host.state.note(Topic.WARNING, folder, message)
+    return binding.key
+
+
+def subject(folder: str) -> str:
+    """What ``status`` calls a folder's memory."""
+    return f"memory:{folder}"
+
+
+def bindings(host: Host) -> dict[str, Binding]:
+    return host.state.facts(Topic.MEMORY, Binding)
+
+
+def changed(host: Host, *, ref: str = "", only: str = "") -> list[str]:
+    """The folders whose memory differs from its state, among a ``ref``'s or the ``only`` one."""
+    store_id, found = host.state.fact(Topic.HOST, "store", str), []
+    for folder, binding in bindings(host).items():
+        if only not in ("", folder) or ref not in ("", binding.ref):
+            continue
+        if (files := host.claude.memory_files(folder)) is None:
+            if binding.hashes and binding.inode != GONE:
+                _note_gone(host, folder)
+            continue
+        differs = (binding.signature, binding.store) != (signature_of(files), store_id)
+        if (differs or binding.card_owed) and binding.is_synced(host, folder):
+            found.append(folder)
+    return found
+
+
+def push(host: Host, folder: str) -> None:
+    with host.state.locked(folder, "memory"):
+        if binding := host.state.fact(Topic.MEMORY, folder, Binding):
+            MemoryFolder(host, folder, binding).sync(pull=False)
+
+
+def pull(host: Host, folder: str) -> list[str]:
+    """Push local edits, then make the folder the merge of all hosts'. Returns warnings."""
+    with host.state.locked(folder, "memory"):
+        binding = host.state.fact(Topic.MEMORY, folder, Binding)
+        return MemoryFolder(host, folder, binding).sync(pull=True) if binding else []
+
+
+def arrive(host: Host, key: str, source: Origin, cwd: str, ref: str = "") -> list[str]:
+    """Bring the memory of a session that has been restored to ``cwd``, or of a ref that starts."""
+    here = describe(host.settings, cwd, folder="" if cwd else source.folder)
+    folder, project = folder_of(host, here), here.root or cwd
+    unrelated = here.remotes and not set(here.remotes) & set(source.remotes)
+    if key.startswith("r") and not ref:
+        # A ref's memory stays with the ref. Bound to its own now, this folder never joins it.
+        bound = host.state.fact(Topic.MEMORY, folder, Binding)
+        key = bound.key if bound else _key(host, here, "")
+    elif ref or unrelated or not key:
+        key = _key(host, here, ref)
+    if not key.isalnum():
+        raise SessyncError("The session names a memory that can't exist. Run `sessync check`.")
+    try:
+        with host.state.locked(folder, "memory"):
+            return _rebind(host, folder, Binding(key, project, ref))
+    except UnsyncableError as error:
+        return [str(error)]
+
+
+def _rebind(host: Host, folder: str, wanted: Binding) -> list[str]:
+    old = host.state.fact(Topic.MEMORY, folder, Binding)
+    if old and old.key == wanted.key:
+        return MemoryFolder(host, folder, old).sync(pull=True)
+    if old:
+        MemoryFolder(host, folder, old).sync(pull=False)
+        if wanted.ref or old.ref:
+            _empty(host, folder, old)
+    return MemoryFolder(host, folder, wanted).sync(pull=True)
+
+
+def _empty(host: Host, folder: str, old: Binding) -> None:
+    for _ in range(5):
+        if MemoryFolder(host, folder, old).empty():
+            return
+        MemoryFolder(host, folder, old).sync(pull=False)
+    raise SessionLiveError(
+        "Something keeps writing to the project's memory folder, so it can't be given to another "
+        "ref. Close Claude Code, then try again."
+    )
+
+
+def _note_gone(host: Host, folder: str) -> None:
+    with host.state.locked(folder, "memory"):
+        if binding := host.state.fact(Topic.MEMORY, folder, Binding):
+            binding.inode = GONE
+            host.state.note(Topic.MEMORY, folder, binding)
+
+
+def _key(host: Host, origin: Origin, ref: str) -> str:
+    if ref:
+        return "r" + host.store.digest("memory of a ref", ref)
+    project = origin.root or origin.cwd
+    below_home = paths.relative(project, origin.home)
+    place = (
+        ["~", *below_home] if below_home is not None else paths.identity(project or origin.folder)
+    )
+    return "p" + host.store.digest(
+        "memory", origin.remotes[0] if origin.remotes else "\0".join(place)
+    )

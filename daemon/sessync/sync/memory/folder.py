@@ -1,0 +1,235 @@
+"""Bring one local memory folder and its stored memory into step."""
+
+import contextlib
+import hashlib
+import os
+
+import msgspec
+
+from sessync import log
+from sessync.claude.files import LocalSession, Stats
+from sessync.claude.summary import Summary
+from sessync.errors import SessyncError
+from sessync.remap.filters import is_synced
+from sessync.remap.origin import Origin, describe
+from sessync.store import cards
+from sessync.store.commit import COMMIT_BYTES, COMMIT_RECORDS, FORMAT, ROOT, Header, Record
+from sessync.store.names import Lineage
+from sessync.store.objects import MEMORY_SCOPE, Node, Stream
+from sessync.store.packing import Effort, pack_branch
+from sessync.sync.local.database import Topic
+from sessync.sync.local.file_state import signature_of
+from sessync.sync.local.host import Host
+from sessync.sync.local.staging import Staging
+from sessync.sync.memory.merge import Files
+from sessync.sync.memory.tree import MemoryTree, Tips, settled_memory
+from sessync.system.files import make_durable, open_own, sync_folder
+
+_MAX_BYTES = 2 * COMMIT_BYTES
+GONE = -1
+
+
+class UnsyncableError(SessyncError):
+    """Stops a project's memory, and not the restore of a session."""
+
+
+class Binding(msgspec.Struct, omit_defaults=True):
+    """Ties a local memory folder to a stored memory."""
+
+    key: str
+    project: str
+    ref: str = ""
+    tips: Tips = ()
+    """The commits whose merge the folder last held."""
+    hashes: dict[str, str] = {}
+    signature: int = 0
+    store: str | None = None
+    card_objects: tuple[str, ...] = ()
+    card_owed: bool = False
+    inode: int = 0
+    """The folder's, to tell one that was made anew from one whose files were deleted."""
+
+    def is_synced(self, host: Host, folder: str) -> bool:
+        return is_synced(host.settings, describe(host.settings, self.project, folder=folder))
+
+
+class MemoryFolder:
+    def __init__(self, host: Host, folder: str, binding: Binding) -> None:
+        self._host, self._folder, self._binding = host, folder, binding
+        self._local = LocalSession(folder, "memory")
+        self._directory = host.claude.path(self._local, "memory/")
+        self._stream = Stream(host.store, binding.key, MEMORY_SCOPE)
+
+    def empty(self) -> bool:
+        """Remove the files, which the store holds. False if the folder has changed since."""
+        # With no base, the files that a crash leaves missing don't count as deleted.
+        unbased = msgspec.structs.replace(self._binding, tips=(), hashes={})
+        self._host.state.note(Topic.MEMORY, self._folder, unbased)
+        stored = self._binding.hashes if self._directory.is_dir() else {}
+        return self._write({}, stored)
+
+    def sync(self, *, pull: bool) -> list[str]:
+        host, binding, stream = self._host, self._binding, self._stream
+        stats = host.claude.memory_files(self._folder)
+        if stats and not binding.is_synced(host, self._folder):
+            host.state.note(Topic.MEMORY_WAITING, self._folder, None)
+            return []
+        local = self._read(stats or {})
+        if stats is not None and self._was_made_anew(local):
+            binding.tips, binding.card_owed = (), False
+        tree = settled_memory(stream)
+        if stats is not None and self._commit(tree, local):
+            tree = settled_memory(stream)
+        binding.hashes = _hashes(local) if stats is not None else binding.hashes
+        self._publish(tree)
+        warnings = []
+        if pull and tree.lost_tips:
+            raise stream.damage(
+                "commits are missing. Run `sessync check --repair` where it was written"
+            )
+        if pull:
+            merged = tree.merged(tree.tips)
+            if self._write(merged, _hashes(local)):
+                if tree.tips != binding.tips and tree.conflicts:
+                    warnings = [self._report(tree.conflicts)]
+                binding.tips, binding.hashes = tree.tips, _hashes(merged)
+            stats = host.claude.memory_files(self._folder)
+        is_stored = stats is not None and _hashes(self._read(stats)) == binding.hashes
+        binding.signature = signature_of(stats) if stats is not None and is_stored else 0
+        binding.store, binding.inode = host.store.id, self._inode()
+        host.state.note(Topic.MEMORY, self._folder, binding)
+        host.state.note(Topic.MEMORY_WAITING, self._folder, tree.tips != binding.tips or None)
+        return warnings
+
+    def _inode(self) -> int:
+        return self._directory.stat().st_ino if self._directory.is_dir() else GONE
+
+    def _was_made_anew(self, local: Files) -> bool:
+        """Claude Code makes a missing folder again, and what that lacks was never deleted.
+
+        A new folder may get the old one's inode, so losing all of several files counts too.
+        """
+        known = self._binding.hashes.keys()
+        is_other = self._binding.inode not in (0, self._inode())
+        return (
+            bool(known - local.keys()) if is_other else len(known) > 1 and known.isdisjoint(local)
+        )
+
+    def _commit(self, tree: MemoryTree, local: Files) -> bool:
+        binding, lost = self._binding, set(self._binding.tips) - tree.commits.keys()
+        if lost or not binding.tips:
+            # With no base, a file that the store has ever held is old news, and any other is an
+            # addition. A root commit of those merges with the rest without deleting anything.
+            merged = tree.merged(tree.tips)
+            wanted = {
+                path: data
+                for path, data in local.items()
+                if lost or (merged.get(path) != data and not tree.ever_held(path, data))
+            }
+            parents: Tips = ()
+            if not wanted:
+                return False
+        elif _hashes(local) == binding.hashes:
+            return False
+        elif local == tree.merged(tree.tips):
+            binding.tips, binding.card_owed = tree.tips, True  # Its reply may have been lost.
+            return False
+        else:
+            wanted, parents = dict(local), binding.tips
+        base = tree.files_at(parents[0]) if parents else {}
+        changes = [(Record(path, remove=True), b"") for path in sorted(base.keys() - wanted.keys())]
+        changes += [
+            (Record(path, len(data), keep=0), data)
+            for path, data in sorted(wanted.items())
+            if base.get(path) != data
+        ]
+        parent = tree.commits[parents[0]] if parents else None
+        header = Header(
+            version=FORMAT,
+            session=binding.key,
+            parent=parent.id if parent else ROOT,
+            depth=parent.header.depth + 1 if parent else 1,
+            time=self._host.now_ms(),
+            origin=Origin(host=self._host.settings.host),
+            summary=Summary(),
+            records=tuple(record for record, _ in changes),
+            replaces=(*parents[1:], *sorted(lost)),
+        )
+        node = self._stream.write(Lineage(MEMORY_SCOPE), header, [data for _, data in changes])
+        binding.tips, binding.hashes, binding.card_owed = (node.id,), _hashes(local), True
+        binding.inode = self._inode()
+        self._host.remember_store()
+        self._host.state.note(Topic.WARNING, binding.key, None)
+        self._host.state.note(Topic.MEMORY, self._folder, binding)
+        return True
+
+    def _publish(self, tree: MemoryTree) -> None:
+        binding = self._binding
+        if binding.card_owed and (tip := tree.commits.get(binding.tips[0])):
+            node = Node(tip.id, tip.header, Lineage(MEMORY_SCOPE))
+            published = cards.publish(self._stream, node, replacing=binding.card_objects)
+            binding.card_objects = tuple(published)
+            pack_branch(self._stream, tip.id, tip.header.depth, Effort.QUIET)
+        binding.card_owed = False
+
+    def _read(self, stats: Stats) -> Files:
+        if sum(info.st_size for info in stats.values()) > _MAX_BYTES or len(stats) > COMMIT_RECORDS:
+            raise UnsyncableError(
+                f"A project's memory folder is over the limit of {_MAX_BYTES >> 20} MiB or "
+                f"{COMMIT_RECORDS} files, so it isn't synced. Move the large files out of it."
+            )
+        files = {}
+        for path in stats:
+            with open_own(self._host.claude.path(self._local, path)) as file:
+                files[path] = file.read()
+        return files
+
+    def _write(self, wanted: Files, expected: dict[str, str]) -> bool:
+        """Change nothing, and return false, if the folder was edited after it was pushed."""
+        claude, hashes = self._host.claude, _hashes(wanted)
+        if wanted and self._directory.is_symlink():
+            raise UnsyncableError(
+                "A project's memory folder is a symlink, so it isn't synced. "
+                "Put a real folder in its place, or sync its target by other means."
+            )
+        # Removals go first, since a file may take a folder's name, or a folder a file's.
+        if removed := expected.keys() - wanted.keys():
+            if self._hashes_now() != expected:
+                return False
+            for path in removed:
+                self._remove(path)
+            expected = {path: expected[path] for path in expected.keys() - removed}
+        with Staging(self._host, self._local) as staging:
+            staged = {p: staging.stage(p) for p in wanted if hashes[p] != expected.get(p)}
+            for path, file in staged.items():
+                file.touch(0o600)
+                file.write_bytes(wanted[path])
+                make_durable(file)
+            if self._hashes_now() != expected:
+                return False
+            for path, file in staged.items():
+                os.replace(file, claude.path(self._local, path))
+            staging.sync_folders()
+        return True
+
+    def _hashes_now(self) -> dict[str, str]:
+        return _hashes(self._read(self._host.claude.memory_files(self._folder) or {}))
+
+    def _remove(self, path: str) -> None:
+        file = self._host.claude.path(self._local, path)
+        file.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):  # At the first folder that isn't empty.
+            for folder in file.parents[: path.count("/") - 1]:
+                folder.rmdir()
+        sync_folder(next(folder for folder in file.parents if folder.exists()))
+
+    def _report(self, conflicts: set[str]) -> str:
+        names = ", ".join(sorted(path.removeprefix("memory/") for path in conflicts))
+        message = f"Two hosts changed the same lines of memory in {names}. Both were kept."
+        log.warning("two hosts changed the same lines of memory, and both were kept")
+        self._host.state.note(Topic.WARNING, self._binding.key, message)
+        return message
+
+
+def _hashes(files: Files) -> dict[str, str]:
+    return {path: hashlib.sha256(data).hexdigest()[:32] for path, data in files.items()}

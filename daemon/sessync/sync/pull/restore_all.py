@@ -1,0 +1,58 @@
+"""Restore every stored session, or all of one project's."""
+
+import contextlib
+from dataclasses import replace
+
+from sessync.claude.files import is_session_id
+from sessync.errors import NoSuchSessionError
+from sessync.remap.origin import describe
+from sessync.store import catalog
+from sessync.store.names import token
+from sessync.store.objects import Stream, all_streams
+from sessync.sync import find as finding
+from sessync.sync.local.batch import Outcome, each
+from sessync.sync.local.host import Host
+from sessync.sync.memory import bindings
+from sessync.sync.pull.local_copies import index_sessions
+from sessync.sync.pull.restore import ExcludedProjectError, Request, Restored, restore
+
+
+def restore_all(
+    host: Host, request: Request, rules: tuple[tuple[str, str], ...] = ()
+) -> tuple[list[Restored], Outcome]:
+    """Sessions keep the order of their last activity, which ``claude --continue`` goes by."""
+    request = replace(
+        request, by_name=False, with_memory=False, heed_filters=True, index=index_sessions(host)
+    )
+    if request.cwd:
+        cards = finding.list_sessions(host, finding.Query(request.cwd, rules))
+        streams = [finding.stream_of(host, card) for card in cards]
+    else:
+        # The objects themselves are listed, since a session may have lost its card.
+        feed = host.store.pool.submit(lambda: list(catalog.scan(host.store, catalog.FEED, 1000)))
+        streams = all_streams(host.store)
+        present = {token(stream.id) for stream in streams}
+        lost = {
+            n.token: n.scope for n in feed.result() if not n.is_memory and n.token not in present
+        }
+        streams += [Stream(host.store, name, scope) for name, scope in lost.items()]
+    results: list[Restored] = []
+
+    def bring(stream: Stream) -> None:
+        with contextlib.suppress(NoSuchSessionError, ExcludedProjectError):
+            if is_session_id(stream.id):
+                results.append(restore(host, finding.existing(stream).copy(), request))
+
+    outcome = each(host, streams, bring, lambda stream: stream.id)
+    results.sort(key=lambda result: result.id)
+    if not request.dry_run:
+        projects = {result.cwd: result for result in results}.values()
+
+        def bring_memory(result: Restored) -> None:
+            result.warnings.extend(bindings.arrive(host, result.memory, result.origin, result.cwd))
+
+        def subject(result: Restored) -> str:
+            return bindings.subject(bindings.folder_of(host, describe(host.settings, result.cwd)))
+
+        outcome.failed |= each(host, projects, bring_memory, subject).failed
+    return results, outcome

@@ -1,0 +1,1 @@
+"""From local files to commits."""

@@ -1,0 +1,211 @@
+import contextlib
+from dataclasses import replace
+
+import pytest
+
+from sessync.errors import StoreUnavailableError
+from sessync.ops.ref_job import RefRun
+from sessync.ops.status import read_status
+from sessync.sync.pull.follow import Follower
+from sessync.sync.push.flush import flush
+from sessync.sync.push.session import Mode
+from tests.support.desk import claim
+from tests.support.machine import Machine
+from tests.support.world import SESSION
+
+DAY = 86400
+
+
+@pytest.fixture
+def a(world):
+    return world.host("a")
+
+
+@pytest.fixture
+def b(world):
+    return world.host("b")
+
+
+@pytest.fixture
+def poll(b):
+    return Follower(b.host).poll
+
+
+def turn(peer, text, session=SESSION):
+    peer.ask(text, session=session)
+    flush(peer.host).raise_failure("sent")
+
+
+def cost(peer, job):
+    before = peer.host.backend.requests.total()
+    job()
+    return peer.host.backend.requests.total() - before
+
+
+def test_a_session_arrives_and_fast_forwards_with_no_echo(world, a, b, poll):
+    for text in ("one", "two"):
+        turn(a, text)
+        assert poll() == [SESSION]
+    assert b.said() == ["one", "two"]
+    objects = set(world.backend.objects)
+    flush(b.host)
+    assert set(world.backend.objects) == objects
+
+
+def test_an_idle_poll_costs_one_request(world, a, b, poll):
+    turn(a, "one")
+    turn(world.host("c", "not/on/b"), "elsewhere", "absent")
+    turn(b, "own", "own")
+    poll()
+    for _ in range(12):
+        world.time += 61
+        assert cost(b, poll) == 1
+
+
+def test_a_hosts_own_cards_cost_nothing_to_follow(a):
+    poll = Follower(a.host).poll
+    turn(a, "one")
+    poll()
+    turn(a, "two")
+    a.ask("ahead of its card")
+    a.sync(Mode.LIVE)
+    assert cost(a, poll) == 1
+
+
+def test_a_live_session_is_left_alone_and_catches_up_once_closed(a, b, poll):
+    turn(a, "one")
+    poll()
+    pid_file, before = claim(b.settings.claude_dir, SESSION), b.path().stat()
+    turn(a, "two")
+    assert poll() == []
+    assert cost(b, poll) == 1
+    assert b.path().stat() == before
+
+    pid_file.unlink()
+    b.restart()
+    assert Follower(b.host).poll() == [SESSION]
+    assert b.said() == ["one", "two"]
+
+
+def test_a_live_session_with_a_sibling_costs_no_more_to_wait_for(a, b, poll):
+    turn(a, "one")
+    poll()
+    turn(a, "on a")
+    turn(b, "on b")
+    poll()
+    assert len(b.transcripts()) == 2
+    claim(b.settings.claude_dir, SESSION)
+    turn(a, "more on a")
+    poll()
+    assert cost(b, poll) == 1
+
+
+def test_what_the_cli_swept_stays_in_the_store_and_is_not_pulled_back(world, a, b, poll):
+    for number in range(60):
+        b.ask(f"own {number}", session=f"own-{number}")
+    flush(b.host)
+    turn(a, "one")
+    poll()
+    for path in b.transcripts():
+        path.unlink()
+    flush(b.host)
+    turn(a, "two")
+    assert poll() == Follower(b.host).poll() == []
+    assert b.transcripts() == []
+    assert world.forks("own-7") == [["own 7"]]
+
+
+def test_a_refs_session_is_left_out(a, b, poll):
+    run = RefRun(a.host, "pr-1", str(a.project))
+    run.start()
+    a.ask("in CI")
+    run.finish()
+    assert poll() == []
+    assert b.transcripts() == []
+
+
+def test_old_and_excluded_sessions_are_left_out(world, a, b):
+    turn(a, "old", "old")
+    world.time += 15 * DAY
+    turn(a, "recent")
+    turn(world.host("c", "private"), "excluded", "excluded")
+    (b.settings.home / "private").mkdir()
+    b.settings = replace(b.settings, exclude=("private",))
+    assert Follower(b.host).poll() == [SESSION]
+
+
+def test_a_session_arrives_once_its_project_exists(world, a, b, poll):
+    b.project.rmdir()
+    turn(a, "one")
+    assert poll() == []
+    b.project.mkdir()
+    world.time += 61
+    assert poll() == [SESSION]
+
+
+@pytest.mark.parametrize("skew", [-30 * DAY, -3600, 3600, 30 * DAY])
+@pytest.mark.parametrize("whose", ["writer", "follower"])
+def test_a_wrong_clock_hides_nothing(a, b, poll, whose, skew):
+    poll()
+    (a if whose == "writer" else b).skew = skew
+    for text in ("one", "two"):
+        turn(a, text)
+        assert poll() == [SESSION]
+
+
+def test_a_burst_longer_than_a_page_arrives_whole(world, a, b, poll):
+    poll()
+    world.backend.page_size = 7
+    for number in range(20):
+        turn(a, f"turn {number}", f"s-{number}")
+    assert len(poll()) == 20
+
+
+def test_an_outage_at_any_step_only_delays_the_pull(world, a, b, poll):
+    for step in range(1, 12):
+        turn(a, f"turn {step}")
+        with world.fault(step, "fail"), contextlib.suppress(StoreUnavailableError):
+            poll()
+        poll()
+        assert b.said() == a.said()
+
+
+def test_a_new_session_is_pulled_at_once_after_an_outage(world, a, b, poll):
+    poll()
+    for step in range(1, 9):
+        turn(a, f"turn {step}", f"s-{step}")
+        with world.fault(step, "fail"), contextlib.suppress(StoreUnavailableError):
+            poll()
+        poll()
+        assert b.said(f"s-{step}") == [f"turn {step}"]
+
+
+def test_a_damaged_session_holds_up_no_other_and_shows_in_status(world, a, b, poll):
+    turn(a, "lost", "damaged")
+    turn(a, "sound")
+    world.backend.objects[world.segments("damaged")[0]] = b"noise"
+    assert poll() == [SESSION]
+    assert "damaged" in read_status(b.host).failing
+    world.time += 61
+    assert cost(b, poll) == 1
+
+
+def test_ambiguous_checkouts_are_skipped_and_status_says_so(world, tmp_path):
+    git = Machine(tmp_path / "git").git
+    a, b = world.host("a"), world.host("b", "code/one")
+    (second := b.project.with_name("two")).mkdir()
+    for checkout in (a.project, b.project, second):
+        git("init", cwd=checkout)
+        git("remote", "add", "origin", "https://example.com/team/app", cwd=checkout)
+    b.settings = replace(b.settings, checkouts=(second.parent,))
+    poll = Follower(b.host).poll
+    turn(a, "one")
+    assert poll() == []
+    (warning,) = read_status(b.host).warnings
+    assert SESSION in warning
+    assert "2 checkouts" in warning
+
+    git("remote", "remove", "origin", cwd=second)
+    world.time += 61
+    assert poll() == [SESSION]
+    assert read_status(b.host).warnings == []
