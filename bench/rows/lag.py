@@ -21,7 +21,7 @@ from bench.results import Figure, Target
 from bench.transcripts import Session, append, checkout, verify_restore
 from sessync.claude.files import TRANSCRIPT
 from sessync.store.names import Segment, parse_name
-from sessync.store.objects import Stream
+from sessync.store.objects import SessionObjects
 from tests.support.machine import Machine
 from tests.support.s3 import Bucket
 
@@ -63,7 +63,7 @@ class _Witness:
             if is_commit and name.startswith("sessions/") and name not in self._objects.objects:
                 self._objects.put(name, put.body)
                 session = name.split("/")[1]
-                (commit,) = Stream(self._store, session).read(segment)
+                (commit,) = SessionObjects(self._store, session).read(segment)
                 size = self.sizes[session][-1]
                 for record in commit.header.records:
                     if record.path != TRANSCRIPT or record.keep is not None:

@@ -14,7 +14,7 @@ from typing import Literal, TypedDict, Unpack, overload
 
 from sessync.config import load_settings, parse_rule
 from sessync.errors import NoSuchSessionError, UsageError
-from sessync.ops.ref_job import RefRun
+from sessync.ops.ref_job import RefJob
 from sessync.remap.placement import real
 from sessync.sync import find as finding
 from sessync.sync.find import Query, SessionInfo
@@ -144,12 +144,12 @@ def restore(
         request = restoring.Request(host.locator(rules=rules, current=Path(current)), place)
         try:
             if ref is not None:
-                result = RefRun(host, ref, current).start(rules=rules)
+                result = RefJob(host, ref, current).start(rules=rules)
             elif id is not None:
                 result = restoring.restore(host, finding.find(host, id), request)
             else:
-                stream = finding.latest(host, current, rules)
-                result = restoring.restore(host, stream, replace(request, cwd=current))
+                objects = finding.latest(host, current, rules)
+                result = restoring.restore(host, objects, replace(request, cwd=current))
             if result is None:
                 raise NoSuchSessionError("This ref names no session yet. if_exists accepts that.")
         except NoSuchSessionError:
@@ -181,7 +181,7 @@ def flush(
     if cwd is not None and ref is None:
         raise UsageError("cwd goes with ref. Without one, every project is sent.")
     with _opened(store, options) as host:
-        run = None if ref is None else RefRun(host, ref, None if cwd is None else directory(cwd))
+        run = None if ref is None else RefJob(host, ref, None if cwd is None else directory(cwd))
         work = run.pending() if run else list(pending(host))
         sent = tuple(item.local.id for item in work if item.has_news)
         if run is None:

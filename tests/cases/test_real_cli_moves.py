@@ -138,7 +138,7 @@ def test_entering_a_worktree_leaves_one_session_that_resumes_anywhere(machines, 
     assert a.transcript(session) != first_place
     assert [card["id"] for card in json.loads(a.sessync("list", "--json").stdout)] == [session]
     files = tree(a.claude_dir / "projects")
-    (branch,) = stored(a, session).forks
+    (branch,) = stored(a, session).conversations
     sent = sum(record.size for node in branch.path for record in node.header.records)
     assert sent == sum(map(len, files.values()))
 
@@ -179,7 +179,7 @@ def test_a_compaction_that_shortens_the_file_is_a_rewrite_and_no_fork(machines, 
     a.claude("later-words", "--resume", session, cwd=a.project())
     a.sessync("sync")
     b.sessync("restore", session, "--cwd", b.project())
-    (before,) = stored(a, session).forks
+    (before,) = stored(a, session).conversations
 
     a.claude("/compact", "--resume", session, cwd=a.project())
     assert a.transcript(session).stat().st_size < 1_000_000
@@ -187,7 +187,7 @@ def test_a_compaction_that_shortens_the_file_is_a_rewrite_and_no_fork(machines, 
     (result,) = json.loads(b.sessync("restore", session, "--json").stdout)
 
     assert (result["changed"], result["siblings"]) == (True, [])
-    assert len(stored(a, session).forks) == len(b.transcripts()) == 1
+    assert len(stored(a, session).conversations) == len(b.transcripts()) == 1
     assert b.transcript(session).stat().st_size < 1_000_000
     assert b.claude("Go on", "--resume", session, cwd=b.project())["session_id"] == session
     assert "continued from a previous conversation" in json.dumps(model.turns[-1]["messages"])

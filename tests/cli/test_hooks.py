@@ -96,8 +96,8 @@ def test_the_person_and_not_the_model_is_warned_once_that_it_went_on_elsewhere(m
     assert fire(a, "UserPromptSubmit", session).stdout == ""
     b.sessync("run", "--", "claude", "-p", "elsewhere", "--resume", session, cwd=b.project())
 
-    stream = ("--output-format", "stream-json", "--verbose")
-    shown = a.run("claude", "-p", "here", "--resume", session, *stream, cwd=a.project()).stdout
+    objects = ("--output-format", "stream-json", "--verbose")
+    shown = a.run("claude", "-p", "here", "--resume", session, *objects, cwd=a.project()).stdout
 
     assert "has gone on at desktop" in shown
     assert "has gone on" not in json.dumps(model.turns[-1])

@@ -8,7 +8,7 @@ import pytest
 
 from sessync.errors import NoSuchSessionError
 from sessync.ops.check import check
-from sessync.store.objects import Stream
+from sessync.store.objects import SessionObjects
 from sessync.store.refs import read_ref
 from sessync.store.tree import load_tree
 from sessync.sync.find import Query, find, list_sessions
@@ -45,7 +45,7 @@ def bring(host, session):
 
 def test_a_new_host_finds_and_restores_everything(host):
     assert check(host).damage == []
-    assert any(segment.count > 1 for segment in Stream(host.store, FORKED).listing.segments)
+    assert any(segment.count > 1 for segment in SessionObjects(host.store, FORKED).listing.segments)
     assert {card.id: card.summary.label for card in list_sessions(host, Query())} == {
         FORKED: "first",
         NAMED: "A title",
@@ -71,16 +71,16 @@ def test_the_host_that_wrote_it_carries_on(host, frozen, keeps_state):
     if keeps_state:
         state_directory(host.settings).mkdir(parents=True)
         shutil.copy(frozen / "state.db", state_directory(host.settings))
-        assert host.state.named(FORKED)[0].summary.messages == 3
-    before = len(load_tree(Stream(host.store, FORKED)).nodes)
+        assert host.db.named(FORKED)[0].summary.messages == 3
+    before = len(load_tree(SessionObjects(host.store, FORKED)).nodes)
 
     flush(host).raise_failure("sent")
     say(host, FORKED, "years later")
 
-    tree = load_tree(Stream(host.store, FORKED))
+    tree = load_tree(SessionObjects(host.store, FORKED))
     assert len(tree.nodes) == before + 1
-    assert sorted(fork.summary.messages for fork in tree.forks) == [3, 4]
-    assert Stream(host.store, DELETED).listing.segments == []
+    assert sorted(fork.summary.messages for fork in tree.conversations) == [3, 4]
+    assert SessionObjects(host.store, DELETED).listing.segments == []
 
 
 def test_a_reader_written_from_the_docs_reads_it(frozen, key):

@@ -12,7 +12,7 @@ from sessync.ops.compact import compact
 from sessync.ops.delete import delete, inactive, prune
 from sessync.store.deletion import remove_closed
 from sessync.store.names import Marker
-from sessync.store.objects import Stream
+from sessync.store.objects import SessionObjects
 from sessync.store.refs import move_ref, read_ref
 from sessync.sync.find import Query, find, list_sessions
 from sessync.sync.push.session import Mode
@@ -29,7 +29,7 @@ def test_only_a_small_marker_is_left_and_local_files_stay(world, pair):
     a, b = pair
     a.ask("other", session=OTHER)
     a.sync()
-    store, scope = a.host.store, a.host.state.get(a.local()).lineage.scope
+    store, scope = a.host.store, a.host.db.get(a.local()).lineage.scope
     move_ref(store, "job", OTHER, scope, [])
     move_ref(store, "job", SESSION, scope, read_ref(store, "job"))
     before = b.read()
@@ -159,7 +159,7 @@ def test_a_copy_goes_up_whole_if_the_deletion_ends_while_it_is_compared(tmp_path
             a.ask("new")
 
             def finish(b=b, done=done):
-                done.append(remove_closed(Stream(b.host.store, SESSION)))
+                done.append(remove_closed(SessionObjects(b.host.store, SESSION)))
 
             with world.fault(step, finish):
                 a.sync()

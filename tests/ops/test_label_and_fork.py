@@ -7,7 +7,7 @@ from sessync.claude.files import TRANSCRIPT
 from sessync.errors import NoSuchSessionError, UsageError
 from sessync.ops import label
 from sessync.ops.fork import fork as fork_session
-from sessync.ops.ref_job import RefRun
+from sessync.ops.ref_job import RefJob
 from sessync.store.commit import COMMIT_BYTES
 from sessync.store.tree import load_tree
 from sessync.sync.find import Query, find, list_sessions
@@ -30,13 +30,13 @@ def b(world):
 
 def rename(peer, title, text=SESSION):
     peer.world.time += 1
-    stream, whole_id = label.find(peer.host, text)
-    return label.rename(peer.host, stream, title, local_id=whole_id)
+    objects, whole_id = label.find(peer.host, text)
+    return label.rename(peer.host, objects, title, local_id=whole_id)
 
 
 def fork(peer, text=SESSION, **options):
-    stream, whole_id = label.find(peer.host, text)
-    return fork_session(peer.host, stream, local_id=whole_id, **options)
+    objects, whole_id = label.find(peer.host, text)
+    return fork_session(peer.host, objects, local_id=whole_id, **options)
 
 
 def title(peer, session=SESSION):
@@ -71,7 +71,7 @@ def test_a_closed_local_copy_is_updated_at_once_with_its_unsent_work(a, world):
     rename(a, "Named")
 
     assert (title(a), a.said()[-1]) == ("Named", "unsent")
-    assert not load_tree(world.stream()).forks[0].absorbed
+    assert not load_tree(world.objects()).conversations[0].absorbed
 
 
 def test_a_title_survives_a_live_writer_that_goes_on_from_the_old_tip(a, b, world):
@@ -202,17 +202,17 @@ def test_a_fork_ends_at_the_message_that_a_prefix_names(a, b):
 def test_a_large_fork_keeps_to_the_cap_on_a_commit(a, b, world):
     a.append(a.line("blob", data="x" * (COMMIT_BYTES + 5)))
     a.sync()
-    stream = world.stream(fork(b))
-    tree = load_tree(stream)
+    objects = world.objects(fork(b))
+    tree = load_tree(objects)
 
     sizes = [sum(r.size for r in node.header.records) for node in tree.nodes.values()]
     assert max(sizes) <= COMMIT_BYTES < sum(sizes)
-    lines = entries(read_version(stream, tree.forks[0])[TRANSCRIPT])
+    lines = entries(read_version(objects, tree.conversations[0])[TRANSCRIPT])
     assert len(lines[3]["data"]) == COMMIT_BYTES + 5
 
 
 def test_a_fork_leaves_the_ref_with_the_original(a, b):
-    RefRun(a.host, "job", str(a.project)).finish(SESSION)
+    RefJob(a.host, "job", str(a.project)).finish(SESSION)
     rename(b, "Named")
     copy = fork(b)
 

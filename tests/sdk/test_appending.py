@@ -114,7 +114,7 @@ async def test_odd_values_and_lines_larger_than_a_commit_come_back_equal(store, 
     await store.append(AGENT, batch)
 
     assert await other.load(KEY) == await other.load(AGENT) == batch
-    for node in load_tree(world.stream()).nodes.values():
+    for node in load_tree(world.objects()).nodes.values():
         assert sum(record.size for record in node.header.records) <= COMMIT_BYTES
 
 
@@ -127,7 +127,7 @@ async def test_two_instances_that_append_in_turn_make_one_chain(store, other, wo
             expected += batch
 
     assert await store.load(KEY) == await other.load(KEY) == expected
-    assert not load_tree(world.stream()).forks[0].absorbed
+    assert not load_tree(world.objects()).conversations[0].absorbed
 
 
 @pytest.mark.parametrize("key", [KEY, AGENT], ids=["main", "subagent"])

@@ -17,7 +17,7 @@ from sessync.remap.origin import Origin
 from sessync.store import commit as codec
 from sessync.store.commit import ROOT, Header, Record
 from sessync.store.names import id_of, token
-from sessync.store.tree import load_forks
+from sessync.store.tree import load_conversations
 from tests.support.world import SESSION
 
 
@@ -81,10 +81,10 @@ def test_a_huge_header_is_refused():
 
 
 def plant(world, *records, **fields):
-    stream = world.stream()
-    (branch,) = load_forks(stream)
+    objects = world.objects()
+    (branch,) = load_conversations(objects)
     fields = {"parent": branch.tip.id, "depth": 2, "origin": branch.tip.header.origin, **fields}
-    stream.write(branch.tip.lineage, header(*records, **fields), [b"x"] * len(records))
+    objects.write(branch.tip.lineage, header(*records, **fields), [b"x"] * len(records))
 
 
 def files_under(root):
@@ -119,7 +119,7 @@ def test_a_record_cannot_leave_the_sessions_places(world, pair, path):
 )
 def test_a_path_that_this_version_does_not_know_is_neither_written_nor_dropped(world, pair, path):
     a, _ = pair
-    summary = load_forks(world.stream())[0].summary
+    summary = load_conversations(world.objects())[0].summary
     plant(world, Record(path, 1, keep=0), summary=summary)
     planted = world.commits()[-1]
 

@@ -25,7 +25,7 @@ def test_a_growing_session_stays_in_few_objects_and_keeps_every_commit(world):
     assert len(world.segments()) <= 36
     a.sync()
     assert len(world.segments()) <= 12
-    assert len(load_tree(world.stream()).nodes) == 150
+    assert len(load_tree(world.objects()).nodes) == 150
     assert world.forks() == [a.said()]
 
 

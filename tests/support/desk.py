@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from sessync.claude.files import TRANSCRIPT, LocalSession
 from sessync.config import load_settings
 from sessync.errors import NoSuchSessionError
-from sessync.store.tree import load_forks
+from sessync.store.tree import load_conversations
 from sessync.sync.find import find
 from sessync.sync.local.host import Host
 from tests.support.wait import wait_until
@@ -26,8 +26,10 @@ def settings_of(machine, **env):
 def stored(settings, session_id):
     """The session's files as a host with no caches reads them."""
     with contextlib.suppress(NoSuchSessionError), contextlib.closing(Host(settings)) as host:
-        stream = find(host, session_id)
-        return stream.attempt(lambda: read_version(stream, load_forks(stream)[0]))
+        objects = find(host, session_id)
+        return objects.retry_if_listing_changed(
+            lambda: read_version(objects, load_conversations(objects)[0])
+        )
     return {}
 
 

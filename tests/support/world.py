@@ -15,7 +15,7 @@ from sessync.claude.folders import folder_name
 from sessync.errors import StoreUnavailableError
 from sessync.settings import Settings
 from sessync.store.checkout import checked_out
-from sessync.store.objects import Stream
+from sessync.store.objects import SessionObjects
 from sessync.store.tree import load_tree
 from sessync.sync.find import find, moment_of
 from sessync.sync.local.host import Host
@@ -147,21 +147,23 @@ class World:
         names = sorted(n for n in self.backend.objects if n.startswith(f"sessions/{session}/"))
         return [name for name in names if "-tip-" not in name and "-deleted-" not in name]
 
-    def stream(self, session=SESSION):
+    def objects(self, session=SESSION):
         """As a host with no caches sees it."""
-        return Stream(
+        return SessionObjects(
             Host(self.settings("reader"), backend=self.backend, pool=Inline()).store, session
         )
 
     def commits(self):
-        return list(load_tree(self.stream()).nodes)
+        return list(load_tree(self.objects()).nodes)
 
     def forks(self, session=SESSION):
         """What was said on each side."""
-        stream = self.stream(session)
-        tree = load_tree(stream)
-        tree.require_sound(stream)
-        return sorted(said(read_version(stream, fork).get(TRANSCRIPT, b"")) for fork in tree.forks)
+        objects = self.objects(session)
+        tree = load_tree(objects)
+        tree.require_sound(objects)
+        return sorted(
+            said(read_version(objects, fork).get(TRANSCRIPT, b"")) for fork in tree.conversations
+        )
 
     def settings(self, name):
         home = self.root / name
@@ -293,6 +295,6 @@ def said(data):
     return [entry["message"]["content"] for entry in entries(data) if "message" in entry]
 
 
-def read_version(stream, branch):
-    with checked_out(stream, branch) as files:
+def read_version(objects, branch):
+    with checked_out(objects, branch) as files:
         return {logical: path.read_bytes() for logical, path in files.items()}

@@ -22,7 +22,7 @@ from sessync.store import packing
 from sessync.store.branches import branch_at
 from sessync.store.tree import load_tree
 from sessync.sync.find import find
-from sessync.sync.local.database import State
+from sessync.sync.local.database import Database
 from sessync.sync.push import session, upload
 from sessync.sync.push.session import Mode
 from tests.support.world import SESSION, Crash, World, entries, read_version, said
@@ -81,8 +81,8 @@ class Simulation(RuleBasedStateMachine):
             return call
 
         self.patch.setattr(os, "replace", stepping(os.replace))
-        self.patch.setattr(State, "save", stepping(State.save))
-        self.patch.setattr(State, "drop", stepping(State.drop))
+        self.patch.setattr(Database, "save", stepping(Database.save))
+        self.patch.setattr(Database, "drop", stepping(Database.drop))
         self.patch.setattr(os, "fsync", lambda _descriptor: None)
 
     # What the CLI and its user do.
@@ -307,9 +307,9 @@ class Simulation(RuleBasedStateMachine):
     def _versions(self):
         """What `restore --at` gives for each tip, and for each commit that a rewrite follows."""
         with self.world.fault(0, "fail"):
-            stream = self.world.stream()
-            tree = load_tree(stream)
-            tree.require_sound(stream)
+            objects = self.world.objects()
+            tree = load_tree(objects)
+            tree.require_sound(objects)
             nodes = tree.nodes.values()
             cut = {
                 n.header.parent
@@ -317,7 +317,7 @@ class Simulation(RuleBasedStateMachine):
                 if any(r.keep is not None or r.remove for r in n.header.records)
             }
             ends = cut | (tree.nodes.keys() - {node.header.parent for node in nodes})
-            return [read_version(stream, branch_at(tree.nodes, n)) for n in nodes if n.id in ends]
+            return [read_version(objects, branch_at(tree.nodes, n)) for n in nodes if n.id in ends]
 
     # What must hold.
 
@@ -343,8 +343,8 @@ class Simulation(RuleBasedStateMachine):
                 self._act(peer, action)
         self.every_acknowledged_file_can_be_had_back()
         self.every_acknowledged_message_is_on_a_branch_that_restores()
-        forks, stream = self.world.forks(), self.world.stream()
-        commits = load_tree(stream).nodes
+        forks, objects = self.world.forks(), self.world.objects()
+        commits = load_tree(objects).nodes
         assert len(forks) == 1 or self.may_fork, "a false fork"
         for peer in self.peers if forks else ():
             held = sorted(said(path.read_bytes()) for path in peer.transcripts())
@@ -354,8 +354,8 @@ class Simulation(RuleBasedStateMachine):
             peer.lose_state()
             self._act(peer, "sync")
         # What a prune left standing is in a closed epoch, and is uploaded into the next once.
-        is_closed = any(not stream.listing.is_open(node.lineage) for node in commits.values())
-        assert is_closed or load_tree(self.world.stream()).nodes == commits, "an echo"
+        is_closed = any(not objects.listing.is_open(node.lineage) for node in commits.values())
+        assert is_closed or load_tree(self.world.objects()).nodes == commits, "an echo"
 
     def teardown(self):
         try:

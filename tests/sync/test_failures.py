@@ -13,8 +13,8 @@ from sessync.errors import SessionLiveError, SessyncError, StoreUnavailableError
 from sessync.ops.status import read_status
 from sessync.store import lookup
 from sessync.store.tree import load_tree
-from sessync.sync.local import session_state
-from sessync.sync.local.database import State
+from sessync.sync.local import file_state
+from sessync.sync.local.database import Database
 from sessync.sync.local.scan import pending
 from sessync.sync.pull import install
 from sessync.sync.push import upload
@@ -46,7 +46,7 @@ def test_a_push_cut_at_any_step_doubles_nothing_and_owes_its_card(tmp_path, kind
                 a.restart()
             flush(a.host).raise_failure("sent")
 
-            nodes = load_tree(world.stream()).nodes.values()
+            nodes = load_tree(world.objects()).nodes.values()
             assert [node.header.depth for node in nodes] == [1, 2]
             (card,) = lookup.read_cards(a.host.store, lookup.newest_first(a.host.store))
             assert card.summary.messages == 2
@@ -158,7 +158,7 @@ def test_an_unreadable_file_holds_up_nothing_else_and_fails_the_flush(world, pai
 
     with monkeypatch.context() as patch:
         patch.setattr(upload, "open_own", refuse)
-        patch.setattr(session_state, "open_own", refuse)
+        patch.setattr(file_state, "open_own", refuse)
         outcome = flush(a.host)
     with pytest.raises(SessyncError, match=f"(?s)Permission denied.*Not sent: {SESSION}"):
         outcome.raise_failure("sent")
@@ -213,14 +213,14 @@ def test_another_hosts_corrupt_commit_stops_no_push_here(world, pair):
     a.restart()
 
     assert not flush(a.host).failed
-    (branch,) = load_tree(world.stream()).forks
+    (branch,) = load_tree(world.objects()).conversations
     assert branch.summary.leaf == "uuid-on a"
 
 
 def test_a_push_under_way_does_not_hide_that_the_store_was_emptied(world, pair, monkeypatch):
     a, _ = pair
     wait_until(lambda: a.sync() and not list(pending(a.host)))
-    save = State.save
+    save = Database.save
 
     def empty_the_store_first(*arguments):
         monkeypatch.undo()
@@ -228,7 +228,7 @@ def test_a_push_under_way_does_not_hide_that_the_store_was_emptied(world, pair, 
         a.host.recheck_store()  # as another thread would, which holds no session's lock
         save(*arguments)
 
-    monkeypatch.setattr(State, "save", empty_the_store_first)
+    monkeypatch.setattr(Database, "save", empty_the_store_first)
     a.sync()
     flush(a.host).raise_failure("sent")
     assert world.forks() == [a.said()]

@@ -19,7 +19,7 @@ START = ["start", "started"]
 
 
 def commits(world):
-    return list(load_tree(world.stream()).nodes.values())
+    return list(load_tree(world.objects()).nodes.values())
 
 
 def stored_bytes(world):

@@ -24,7 +24,7 @@ def test_nothing_is_lost_and_hosts_agree():
 
 def replace_local_bytes_that_are_not_stored(patch):
     def pretend(host, local, *_):
-        tracked = host.state.get(local)
+        tracked = host.db.get(local)
         return msgspec.structs.replace(tracked) if tracked else real(host, local, *_)
 
     real = local_copies.push_locked
@@ -41,11 +41,11 @@ def let_a_shrunken_file_replace_the_tip(patch):
 
 
 def delete_packed_objects_by_depth(patch):
-    def by_depth(stream, segments, commits):
-        real(stream, segments, commits)
+    def by_depth(objects, segments, commits):
+        real(objects, segments, commits)
         inside = range(segments[0].first_depth, segments[-1].depth + 1)
-        doomed = [s for s in stream.listing.segments if s.count == 1 and s.depth in inside]
-        stream.store.tidy([stream.prefix + segment.name for segment in doomed])
+        doomed = [s for s in objects.listing.segments if s.count == 1 and s.depth in inside]
+        objects.store.delete_if_allowed([objects.prefix + segment.name for segment in doomed])
 
     real = packing._replace
     patch.setattr(packing, "_replace", by_depth)

@@ -8,7 +8,7 @@ import pytest
 from sessync.ops import view
 from sessync.ops.check import check
 from sessync.ops.compact import compact as compact_all
-from sessync.store.objects import MEMORY_SCOPE, Stream
+from sessync.store.objects import MEMORY_SCOPE, SessionObjects
 from sessync.sync.find import find
 from sessync.sync.memory import bindings as memory
 from sessync.sync.memory.tree import settled_memory
@@ -87,7 +87,9 @@ def test_memory_that_branches_while_it_is_listed(tmp_path):
         (key,) = (binding.key for binding in memory.bindings(a.host).values())
 
         def read():
-            assert not settled_memory(Stream(world.stream().store, key, MEMORY_SCOPE)).lost_tips
+            assert not settled_memory(
+                SessionObjects(world.objects().store, key, MEMORY_SCOPE)
+            ).lost_tips
 
         return read, lambda: [remember(b, "x" * size) for size in range(1, 5)]
 

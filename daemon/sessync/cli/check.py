@@ -5,7 +5,7 @@ import click
 from sessync.cli import options, output
 from sessync.errors import DamagedError
 from sessync.ops.check import check
-from sessync.store.objects import Stream
+from sessync.store.objects import SessionObjects
 from sessync.sync.find import find
 from sessync.sync.local.host import Host
 from sessync.text import counted, plain
@@ -42,8 +42,8 @@ def command(session_id: str | None, repair: bool, dry_run: bool, as_json: bool) 
     output.say(f"Checked {sessions} in {counted(report.objects, 'object')}. All are sound.")
 
 
-def _one(host: Host, text: str) -> Stream:
+def _one(host: Host, text: str) -> SessionObjects:
     try:
         return find(host, text)
     except DamagedError:  # Only its card is left, which is for the check to report.
-        return Stream(host.store, text)
+        return SessionObjects(host.store, text)

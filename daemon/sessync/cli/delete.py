@@ -7,7 +7,7 @@ from sessync.errors import DamagedError, NoSuchSessionError, SessyncError, Usage
 from sessync.ops.delete import delete
 from sessync.store import catalog
 from sessync.store.names import id_of, token
-from sessync.store.objects import Stream
+from sessync.store.objects import SessionObjects
 from sessync.sync.find import find
 from sessync.sync.local.host import Host
 from sessync.text import counted, plain
@@ -26,17 +26,17 @@ def command(session_id: str, yes: bool, dry_run: bool) -> None:
     Local files stay. A host uploads its copy again only if the conversation goes on.
     """
     host = options.open_host()
-    stream = _find(host, session_id)
-    listing = stream.listing
+    objects = _find(host, session_id)
+    listing = objects.listing
     if listing.deletions and len(listing.items) == len(listing.deletions):
         if not dry_run:
-            delete(host, stream)  # An earlier run may have stopped before the cards and refs.
-        raise NoSuchSessionError(f"Session {stream.id} was deleted already.")
-    what = f"session {stream.id} ({counted(len(listing.items), 'object')})"
+            delete(host, objects)  # An earlier run may have stopped before the cards and refs.
+        raise NoSuchSessionError(f"Session {objects.id} was deleted already.")
+    what = f"session {objects.id} ({counted(len(listing.items), 'object')})"
     if not dry_run:
         confirm(f"Delete {what} from the store for good?", yes=yes)
-        delete(host, stream)
-    click.echo(plain(stream.id))
+        delete(host, objects)
+    click.echo(plain(objects.id))
     output.say(
         f"Would delete {what}." if dry_run else f"Deleted {what}. Local files are untouched."
     )
@@ -53,17 +53,17 @@ def confirm(question: str, *, yes: bool) -> None:
         raise SessyncError("Nothing was deleted.")
 
 
-def _find(host: Host, text: str) -> Stream:
+def _find(host: Host, text: str) -> SessionObjects:
     try:
-        stream = find(host, text)
+        objects = find(host, text)
     except DamagedError:
         # Its objects are gone, and its cards are what is left to delete.
         names = catalog.scan(host.store, catalog.FEED, 1000)
         name = next(n for n in names if n.token.startswith(token(text)) and not n.is_memory)
-        return Stream(host.store, id_of(name.token), name.scope)
-    if not stream.id.lower().startswith(text.partition("@")[0].strip().lower()[:32]):
+        return SessionObjects(host.store, id_of(name.token), name.scope)
+    if not objects.id.lower().startswith(text.partition("@")[0].strip().lower()[:32]):
         raise UsageError(
-            f"That is a branch of session {stream.id}, and branches can't be deleted alone. "
+            f"That is a branch of session {objects.id}, and branches can't be deleted alone. "
             "Give the session's id to delete all of it."
         )
-    return stream
+    return objects

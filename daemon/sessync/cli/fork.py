@@ -27,8 +27,8 @@ def command(
     The original stays as it is. The copy is made in the store, and `resume` brings it here.
     """
     host = options.open_host()
-    stream, whole_id = label.find(host, session_id)
-    new_id = fork(host, stream, at=at, title=title, local_id=whole_id, dry_run=dry_run)
+    objects, whole_id = label.find(host, session_id)
+    new_id = fork(host, objects, at=at, title=title, local_id=whole_id, dry_run=dry_run)
     if as_json:
         output.print_json({"id": None if dry_run else new_id, "forked_from": whole_id})
     elif not dry_run:

@@ -27,16 +27,16 @@ def command(session_id: str, every_commit: bool, as_json: bool) -> None:
     take its commit. If the session is damaged, what is sound is drawn, and the status is 6.
     """
     host = options.open_host()
-    stream = finding.find(host, session_id)
-    tree = view.whole_tree(stream)
-    held = view.local_ids(host, stream, tree.forks)
+    objects = finding.find(host, session_id)
+    tree = view.whole_tree(objects)
+    held = view.local_ids(host, objects, tree.conversations)
     rows = rows_of(tree, every_commit=every_commit, ends=held)
     if as_json:
         versions = [_as_data(row, held.get(row.last.id, [])) for row in rows]
-        output.print_json({"id": stream.id, "versions": versions, "problems": tree.problems})
+        output.print_json({"id": objects.id, "versions": versions, "problems": tree.problems})
     else:
         if rows:
-            _print_rows(rows, held, stream.id)
+            _print_rows(rows, held, objects.id)
         for problem in tree.problems:
             click.echo(f"damaged: {plain(problem)}")
         if len(rows) > 1 and not tree.problems:
@@ -44,7 +44,7 @@ def command(session_id: str, every_commit: bool, as_json: bool) -> None:
             output.say(
                 f"Bring one back, beside the present one: sessync restore {name} --at COMMIT"
             )
-    tree.require_sound(stream)
+    tree.require_sound(objects)
 
 
 def graph(rows: list[Row]) -> Iterator[str]:

@@ -9,7 +9,7 @@ import click
 
 from sessync.cli import options, output
 from sessync.errors import NoSuchSessionError, UsageError
-from sessync.ops.ref_job import RefRun
+from sessync.ops.ref_job import RefJob
 from sessync.sync import find as finding
 from sessync.sync.local.host import Host
 from sessync.sync.pull.restore import Request, Restored, restore
@@ -64,12 +64,12 @@ def command(
     try:
         with output.progress(host, "Restoring"):
             if ref:
-                results = [_restore_ref(RefRun(host, ref, cwd or current), request, rules)]
+                results = [_restore_ref(RefJob(host, ref, cwd or current), request, rules)]
             elif session_id:
                 results = [restore(host, finding.find(host, session_id), request)]
             else:
-                stream = finding.latest(host, cwd or current, rules)
-                results = [restore(host, stream, replace(request, cwd=cwd or current))]
+                objects = finding.latest(host, cwd or current, rules)
+                results = [restore(host, objects, replace(request, cwd=cwd or current))]
     except NoSuchSessionError:
         if not if_exists:
             raise
@@ -102,7 +102,7 @@ def resume_command(session_id: str, cwd: str, current: str = "") -> str:
     return f"{move}claude --resume {shlex.quote(session_id)}"
 
 
-def _restore_ref(run: RefRun, request: Request, rules: tuple[tuple[str, str], ...]) -> Restored:
+def _restore_ref(run: RefJob, request: Request, rules: tuple[tuple[str, str], ...]) -> Restored:
     result = run.start(
         force=request.force, dry_run=request.dry_run, rules=rules, agent_may_run=False
     )

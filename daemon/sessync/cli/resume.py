@@ -17,7 +17,7 @@ from sessync.cli.restore import report
 from sessync.errors import NoSuchSessionError, StoreUnavailableError, UsageError
 from sessync.service.agent import command_line, resume
 from sessync.service.agent.resume import Resumable
-from sessync.store.objects import Stream
+from sessync.store.objects import SessionObjects
 from sessync.sync import find as finding
 from sessync.sync.local.host import Host
 from sessync.sync.pull.restore import Request, restore
@@ -66,7 +66,7 @@ def command(
     current, rules = options.current_dir(), options.parse_maps(host, maps)
     request = Request(host.locator(rules=rules, current=Path(current)), cwd, force=force)
     if ref:
-        session = _restore(host, resume.ref_stream(host, ref, in_place=in_place), request)
+        session = _restore(host, resume.ref_objects(host, ref, in_place=in_place), request)
     elif session_id:
         session = _by_id(host, session_id, request)
     else:
@@ -87,22 +87,22 @@ def command(
 
 def _by_id(host: Host, text: str, request: Request) -> Resumable:
     try:
-        stream = finding.find(host, text)
-        restored = _restore(host, stream, request)
+        objects = finding.find(host, text)
+        restored = _restore(host, objects, request)
     except (StoreUnavailableError, NoSuchSessionError) as error:
         if (local := resume.local_copy(host, text)) is None:
             raise
         if isinstance(error, StoreUnavailableError):
             output.warn(f"{error}\nResuming this host's copy, which may be behind.")
         return local
-    if stream.id.lower().startswith(text.strip().lower()):
+    if objects.id.lower().startswith(text.strip().lower()):
         return restored
     return resume.local_copy(host, text) or restored  # The id is a sibling's.
 
 
-def _restore(host: Host, stream: Stream, request: Request) -> Resumable:
+def _restore(host: Host, objects: SessionObjects, request: Request) -> Resumable:
     with output.progress(host, "Restoring"):
-        result = restore(host, stream, request)
+        result = restore(host, objects, request)
     report(result)
     return Resumable.of(result)
 

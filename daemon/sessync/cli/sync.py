@@ -4,7 +4,7 @@ import click
 
 from sessync.cli import options, output
 from sessync.errors import NoSuchSessionError, UsageError
-from sessync.ops.ref_job import RefRun
+from sessync.ops.ref_job import RefJob
 from sessync.sync.local.host import Host
 from sessync.sync.local.scan import Pending, pending
 from sessync.sync.push.flush import flush
@@ -31,7 +31,7 @@ def command(
     if cwd and not ref:
         raise UsageError("--cwd goes with --ref. To send one session, give its id.")
     host = options.open_host()
-    run = RefRun(host, ref, cwd) if ref else None
+    run = RefJob(host, ref, cwd) if ref else None
     named = _named(host, session_id) if session_id else []
     work = named or (run.pending() if run else list(pending(host)))
     news = [item for item in work if item.has_news]

@@ -22,8 +22,8 @@ def command(session_id: str, tag: str | None, clear: bool, dry_run: bool, as_jso
     if clear == (tag is not None):
         raise UsageError("Give either a TAG or --clear.")
     host = options.open_host()
-    stream, whole_id = label.find(host, session_id)
-    tag = label.tag(host, stream, tag, local_id=whole_id, dry_run=dry_run)
+    objects, whole_id = label.find(host, session_id)
+    tag = label.tag(host, objects, tag, local_id=whole_id, dry_run=dry_run)
     if as_json:
         output.print_json({"id": whole_id, "tag": tag})
     if clear:

@@ -15,7 +15,7 @@ from sessync.store.checkout import checked_out
 from sessync.store.deletion import deleted_marks
 from sessync.store.lookup import missing_data
 from sessync.store.names import id_of, token
-from sessync.store.objects import MEMORY_SCOPE, Stream, all_streams
+from sessync.store.objects import MEMORY_SCOPE, SessionObjects, all_objects
 from sessync.store.refs import all_refs
 from sessync.store.tree import Tree, load_tree
 from sessync.sync.local.batch import each
@@ -46,7 +46,7 @@ class _Finding:
     damage: list[str] = field(default_factory=list)
 
 
-def check(host: Host, only: Stream | None = None, *, repair: bool = False) -> Report:
+def check(host: Host, only: SessionObjects | None = None, *, repair: bool = False) -> Report:
     """Check the whole store, or one id."""
     store, report = host.store, Report()
     # Cards are listed first: a card is written after its commit, so its commit is then listed too.
@@ -55,37 +55,37 @@ def check(host: Host, only: Stream | None = None, *, repair: bool = False) -> Re
         if not name.is_memory and (only is None or name.token == token(only.id)):
             names[name.token].append(name)
     refs = [entries[0] for entries in all_refs(store)] if only is None else []
-    streams = [Stream(store, only.id)] if only else all_streams(store)
-    present = {token(stream.id) for stream in streams}
+    stored = [SessionObjects(store, only.id)] if only else all_objects(store)
+    present = {token(objects.id) for objects in stored}
     wanted = names.keys() | {token(entry.session_id) for entry in refs}
-    streams += [Stream(store, id_of(name)) for name in sorted(wanted - present)]
-    streams += [] if only else all_streams(store, "memory")
+    stored += [SessionObjects(store, id_of(name)) for name in sorted(wanted - present)]
+    stored += [] if only else all_objects(store, "memory")
 
-    def inspect(stream: Stream) -> None:
-        if stream.is_memory:
-            _check_memory(host, stream.copy(), report, repair=repair)
+    def inspect(objects: SessionObjects) -> None:
+        if objects.is_memory:
+            _check_memory(host, objects.copy(), report, repair=repair)
         else:
-            _check_id(host, stream.copy(), names[token(stream.id)], report, repair=repair)
+            _check_id(host, objects.copy(), names[token(objects.id)], report, repair=repair)
 
-    each(host, streams, inspect, lambda stream: stream.id, recorded=False).raise_failure("checked")
-    report.sessions = sum(not stream.is_memory and bool(stream.all_items) for stream in streams)
-    report.objects = sum(len(stream.all_items) for stream in streams)
+    each(host, stored, inspect, lambda objects: objects.id, recorded=False).raise_failure("checked")
+    report.sessions = sum(not objects.is_memory and bool(objects.all_items) for objects in stored)
+    report.objects = sum(len(objects.all_items) for objects in stored)
     for messages in (report.damage, report.repaired, report.notes):
         messages.sort()
     return report
 
 
 def _check_id(
-    host: Host, stream: Stream, names: list[CardName], report: Report, *, repair: bool
+    host: Host, objects: SessionObjects, names: list[CardName], report: Report, *, repair: bool
 ) -> None:
-    if not stream.all_items:
+    if not objects.all_items:
         if repair:
-            _upload_again(host, stream)
-        if not stream.all_items:
-            report.damage.append(str(missing_data(stream.id)))
+            _upload_again(host, objects)
+        if not objects.all_items:
+            report.damage.append(str(missing_data(objects.id)))
             return
-        report.repaired.append(f"Session {stream.id} was uploaded again.")
-    for session in stream.sessions():
+        report.repaired.append(f"Session {objects.id} was uploaded again.")
+    for session in objects.sessions():
         scopes = {item.lineage.scope for item in session.listing.items}
         own = [name for name in names if name.scope in scopes]
         found = _examine(session, own)
@@ -99,29 +99,29 @@ def _check_id(
                 f"Session {session.id}: its present version is sound, but earlier ones have lost "
                 "an object. What is left of them is kept."
             )
-        for fork in found.tree.forks if not found.damage else ():
+        for fork in found.tree.conversations if not found.damage else ():
             try:
                 report.notes += _bad_lines(session, fork)
             except DamagedError as error:
                 report.damage.append(str(session.damage(f"it can't be rebuilt ({error})")))
 
 
-def _examine(stream: Stream, names: list[CardName]) -> _Finding:
+def _examine(objects: SessionObjects, names: list[CardName]) -> _Finding:
     found = _Finding(Tree())
     for name in names:
         try:
-            if card := catalog.read(stream.store, name):
+            if card := catalog.read(objects.store, name):
                 found.cards[name] = card
         except DamagedError:
             found.bad_cards.append(name)
 
     def load() -> None:
-        found.tree = load_tree(stream, every_object=True)
-        found.tree.require_sound(stream)
-        deleted_marks(stream, stream.listing.deletions)
+        found.tree = load_tree(objects, every_object=True)
+        found.tree.require_sound(objects)
+        deleted_marks(objects, objects.listing.deletions)
 
     try:
-        stream.attempt(load)
+        objects.retry_if_listing_changed(load)
     except DamagedError as error:
         found.damage += [str(error), *found.tree.problems[1:]]
         return found
@@ -131,74 +131,79 @@ def _examine(stream: Stream, names: list[CardName]) -> _Finding:
     found.damage += [] if tree.has_stranded_lines else tree.unreadable.values()
     if tree.debris and not tree.unreadable:
         found.damage.append(
-            str(stream.damage("objects are left from before it was uploaded again"))
+            str(objects.damage("objects are left from before it was uploaded again"))
         )
     replaced = {old for node in tree.nodes.values() for old in node.header.replaces}
     for name, card in found.cards.items():
         if card.tip in tree.nodes or not tree.nodes:
             continue
-        is_past = any(fork.contains(card.summary.mark) for fork in tree.forks)
-        if is_past or card.tip in replaced or stream.listing.deletions:
+        is_past = any(fork.contains(card.summary.mark) for fork in tree.conversations)
+        if is_past or card.tip in replaced or objects.listing.deletions:
             continue
-        found.damage.append(str(stream.damage(f"a card names {name.tip}, a missing commit")))
+        found.damage.append(str(objects.damage(f"a card names {name.tip}, a missing commit")))
     found.damage = list(dict.fromkeys(found.damage))
     if found.bad_cards:
-        found.damage.append(str(stream.damage("a card is damaged or out of place")))
+        found.damage.append(str(objects.damage("a card is damaged or out of place")))
     elif tree.nodes and not _is_catalogued(
-        stream, found.cards, was_replaced=len(names) > len(found.cards)
+        objects, found.cards, was_replaced=len(names) > len(found.cards)
     ):
-        found.damage.append(str(stream.damage("it is missing from the catalog")))
+        found.damage.append(str(objects.damage("it is missing from the catalog")))
     return found
 
 
-def _is_catalogued(stream: Stream, found: dict[CardName, Card], *, was_replaced: bool) -> bool:
+def _is_catalogued(
+    objects: SessionObjects, found: dict[CardName, Card], *, was_replaced: bool
+) -> bool:
     listed = {name.name for name in found}
     return was_replaced or any(
-        listed.issuperset(catalog.names_for(stream.store, card, name.uploaded))
+        listed.issuperset(catalog.names_for(objects.store, card, name.uploaded))
         for name, card in found.items()
     )
 
 
-def _repair(host: Host, stream: Stream, found: _Finding) -> _Finding:
-    store = stream.store
+def _repair(host: Host, objects: SessionObjects, found: _Finding) -> _Finding:
+    store = objects.store
     if found.tree.problems or any(c.tip not in found.tree.nodes for c in found.cards.values()):
-        _upload_again(host, stream)
+        _upload_again(host, objects)
     known = {card.tip: card.summary for card in found.cards.values()}
-    tree = stream.attempt(lambda: load_tree(stream, every_object=True, known=known))
-    listed = stream.all_items
-    stream.refresh()
-    if stream.all_items == listed:  # Otherwise a gap may be a writer's work in progress.
-        store.tidy([stream.prefix + item.name for item in tree.debris])
-        stream.refresh()
+    tree = objects.retry_if_listing_changed(
+        lambda: load_tree(objects, every_object=True, known=known)
+    )
+    listed = objects.all_items
+    objects.refresh()
+    if objects.all_items == listed:  # Otherwise a gap may be a writer's work in progress.
+        store.delete_if_allowed([objects.prefix + item.name for item in tree.debris])
+        objects.refresh()
     if tree.problems:
-        return _examine(stream, list(found.cards))
+        return _examine(objects, list(found.cards))
     stale = [
         name
         for name, card in found.cards.items()
-        if card.tip in tree.nodes or any(fork.contains(card.summary.mark) for fork in tree.forks)
+        if card.tip in tree.nodes
+        or any(fork.contains(card.summary.mark) for fork in tree.conversations)
     ]
     ref = next((card.ref for card in found.cards.values() if card.ref), "")
     published = [
         name
-        for fork in reversed(tree.forks)
-        for name in cards.publish(stream, fork.tip, card=cards.card_for(fork.tip, ref=ref))
+        for fork in reversed(tree.conversations)
+        for name in cards.publish(objects, fork.tip, card=cards.card_for(fork.tip, ref=ref))
     ]
     gone = {*stale, *found.bad_cards}
-    store.tidy([name.name for name in gone if name.name not in published])
-    stream.refresh()
-    return _examine(stream, [*(found.cards.keys() - gone), *catalog.parse_names(published)])
+    store.delete_if_allowed([name.name for name in gone if name.name not in published])
+    objects.refresh()
+    return _examine(objects, [*(found.cards.keys() - gone), *catalog.parse_names(published)])
 
 
-def _upload_again(host: Host, stream: Stream) -> None:
-    for local in local_copies(host, stream.id):
+def _upload_again(host: Host, objects: SessionObjects) -> None:
+    for local in local_copies(host, objects.id):
         push(host, local, Mode.REPAIR)
-    stream.refresh()
+    objects.refresh()
 
 
-def _bad_lines(stream: Stream, branch: Branch) -> list[str]:
+def _bad_lines(objects: SessionObjects, branch: Branch) -> list[str]:
     """Rebuilding the transcript also proves that its records apply."""
     numbers: list[int] = []
-    with checked_out(stream, branch, wanted=lambda path: path == TRANSCRIPT) as files:
+    with checked_out(objects, branch, wanted=lambda path: path == TRANSCRIPT) as files:
         for path in files.values():
             with open(path, "rb") as file:
                 number = 1
@@ -208,28 +213,32 @@ def _bad_lines(stream: Stream, branch: Branch) -> list[str]:
                     number += line.endswith(b"\n")
     named = ", ".join(f"line {number}" for number in numbers[:_BAD_LINES_NAMED])
     more = f" and {len(numbers) - _BAD_LINES_NAMED} more" if numbers[_BAD_LINES_NAMED:] else ""
-    note = f"Session {stream.id}: not valid JSON, and stored as it was written: {named}{more}."
+    note = f"Session {objects.id}: not valid JSON, and stored as it was written: {named}{more}."
     return [note] if numbers else []
 
 
-def _check_memory(host: Host, stream: Stream, report: Report, *, repair: bool) -> None:
+def _check_memory(host: Host, objects: SessionObjects, report: Report, *, repair: bool) -> None:
     def examine() -> list[str]:
-        fresh = Stream(stream.store, stream.id, MEMORY_SCOPE)
+        fresh = SessionObjects(objects.store, objects.id, MEMORY_SCOPE)
         damage = list(
-            fresh.attempt(lambda: load_tree(fresh, every_object=True)).unreadable.values()
+            fresh.retry_if_listing_changed(
+                lambda: load_tree(fresh, every_object=True)
+            ).unreadable.values()
         )
         if not damage and settled_memory(fresh).lost_tips:
             damage.append(str(fresh.damage("commits are missing")))
         return damage
 
     damage = examine()
-    folders = [f for f, binding in memory.bindings(host).items() if binding.key == stream.id]
+    folders = [f for f, binding in memory.bindings(host).items() if binding.key == objects.id]
     if damage and repair and folders:
         with contextlib.suppress(MissingObjectError):
-            unreadable = load_tree(stream, every_object=True).unreadable
-            stream.store.tidy([stream.prefix + segment.name for segment in unreadable])
+            unreadable = load_tree(objects, every_object=True).unreadable
+            objects.store.delete_if_allowed(
+                [objects.prefix + segment.name for segment in unreadable]
+            )
         for folder in folders:
             memory.push(host, folder)
         if not (damage := examine()):
-            report.repaired.append(f"Memory {stream.id} is sound again.")
+            report.repaired.append(f"Memory {objects.id} is sound again.")
     report.damage += damage

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from sessync.store import catalog
 from sessync.store.catalog import CardName
-from sessync.store.names import essential, token
-from sessync.store.objects import Node, Stream, all_streams
+from sessync.store.names import token, without_packed
+from sessync.store.objects import Node, SessionObjects, all_objects
 from sessync.store.packing import Effort, pack_branch, plan
 from sessync.store.tree import settled_tree
 from sessync.sync.local.batch import Outcome, each
@@ -23,59 +23,63 @@ class Compacted:
 
 
 def compact(
-    host: Host, only: Stream | None = None, *, dry_run: bool = False
+    host: Host, only: SessionObjects | None = None, *, dry_run: bool = False
 ) -> tuple[list[Compacted], Outcome]:
     """Pack as far as possible, and remove what interrupted packers and deletions left behind."""
     store, results = host.store, []
-    streams = [only] if only else [*all_streams(store), *all_streams(store, "memory")]
+    stored = [only] if only else [*all_objects(store), *all_objects(store, "memory")]
     cards: dict[str, list[CardName]] = defaultdict(list)
     for name in catalog.scan(store, "catalog/", 1000):
         cards[name.token].append(name)
 
-    def work(whole: Stream) -> None:
-        for stream in whole.sessions():
-            before = len(stream.listing.items)
-            names = cards[token(stream.id)]
+    def work(whole: SessionObjects) -> None:
+        for objects in whole.sessions():
+            before = len(objects.listing.items)
+            names = cards[token(objects.id)]
             in_feed = sum(name.name.startswith(catalog.FEED) for name in names)
-            if len(stream.listing.segments) <= 1 and in_feed <= 1 and not stream.listing.deletions:
+            if (
+                len(objects.listing.segments) <= 1
+                and in_feed <= 1
+                and not objects.listing.deletions
+            ):
                 continue
-            if _compact(stream, names, dry_run=dry_run):
-                after = None if dry_run else len(stream.listing.items)
-                results.append(Compacted(stream.id, before, after))
+            if _compact(objects, names, dry_run=dry_run):
+                after = None if dry_run else len(objects.listing.items)
+                results.append(Compacted(objects.id, before, after))
 
-    outcome = each(host, streams, work, lambda stream: stream.id, recorded=False)
+    outcome = each(host, stored, work, lambda objects: objects.id, recorded=False)
     return sorted(results, key=lambda result: result.id), outcome
 
 
-def _compact(stream: Stream, cards: list[CardName], *, dry_run: bool) -> bool:
+def _compact(objects: SessionObjects, cards: list[CardName], *, dry_run: bool) -> bool:
     """Return whether there was anything to do."""
-    tree = settled_tree(stream)
-    tree.require_sound(stream)
-    listing = stream.listing
+    tree = settled_tree(objects)
+    tree.require_sound(objects)
+    listing = objects.listing
     parents = {node.header.parent for node in tree.nodes.values()}
     leaves = [node for node in tree.nodes.values() if node.id not in parents]
     # The tree has just read each pack that these are inside.
     sound = [segment for segment in listing.segments if segment not in tree.unreadable]
-    spare = [stream.prefix + segment.name for segment in set(sound) - set(essential(sound))]
+    spare = [objects.prefix + segment.name for segment in set(sound) - set(without_packed(sound))]
     spare += _superseded(cards, {p[:8] for p in parents}, {leaf.id[:8] for leaf in leaves})
-    spare += [stream.prefix + item.name for item in listing.left_behind]
-    packable = any(plan(stream.chain(n.id, n.header.depth), Effort.ALL) for n in leaves)
+    spare += [objects.prefix + item.name for item in listing.left_behind]
+    packable = any(plan(objects.chain(n.id, n.header.depth), Effort.ALL) for n in leaves)
     if not dry_run:
         if spare:
-            stream.store.backend.delete(spare)
-        stream.refresh()
+            objects.store.backend.delete(spare)
+        objects.refresh()
         for leaf in sorted(leaves, key=lambda leaf: -leaf.header.depth):
-            stream.attempt(functools.partial(_pack, stream, leaf))
-        stream.refresh()
+            objects.retry_if_listing_changed(functools.partial(_pack, objects, leaf))
+        objects.refresh()
     return bool(spare or packable)
 
 
-def _pack(stream: Stream, leaf: Node) -> None:
-    if stream.listing.is_open(leaf.lineage):
-        pack_branch(stream, leaf.id, leaf.header.depth, Effort.ALL)
+def _pack(objects: SessionObjects, leaf: Node) -> None:
+    if objects.listing.is_open(leaf.lineage):
+        pack_branch(objects, leaf.id, leaf.header.depth, Effort.ALL)
 
 
 def _superseded(cards: list[CardName], passed: set[str], current: set[str]) -> list[str]:
-    """Cards of commits that have children, on shelves that also hold a card of a present tip."""
-    shelves = {name.name.rpartition("/")[0] for name in cards if name.tip in current}
-    return [n.name for n in cards if n.tip in passed and n.name.rpartition("/")[0] in shelves]
+    """Cards of commits that have children, on prefixes that also hold a card of a present tip."""
+    prefixes = {name.name.rpartition("/")[0] for name in cards if name.tip in current}
+    return [n.name for n in cards if n.tip in passed and n.name.rpartition("/")[0] in prefixes]

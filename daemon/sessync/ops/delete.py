@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from sessync.store import lookup
 from sessync.store.catalog import Card
 from sessync.store.deletion import delete_session, forget
-from sessync.store.objects import Stream
-from sessync.sync.find import Query, list_sessions, stream_of
+from sessync.store.objects import SessionObjects
+from sessync.sync.find import Query, list_sessions, objects_of
 from sessync.sync.local.batch import Outcome, each
 from sessync.sync.local.database import Topic
 from sessync.sync.local.host import Host
 
 
-def delete(host: Host, stream: Stream) -> None:
-    delete_session(stream)
-    _forget(host, [stream])
+def delete(host: Host, objects: SessionObjects) -> None:
+    delete_session(objects)
+    _forget(host, [objects])
 
 
 def inactive(host: Host, since: float, cwd: str | None = None) -> list[Card]:
@@ -29,20 +29,20 @@ def inactive(host: Host, since: float, cwd: str | None = None) -> list[Card]:
 
 def prune(host: Host, cards: Sequence[Card], since: float) -> tuple[list[str], Outcome]:
     """Delete those of the sessions that are still inactive, and return their ids."""
-    deleted: list[Stream] = []
+    deleted: list[SessionObjects] = []
 
     def work(card: Card) -> None:
-        stream = stream_of(host, card)
-        if delete_session(stream, unless_active_since=int(since * 1000)):
-            deleted.append(stream.copy())
+        objects = objects_of(host, card)
+        if delete_session(objects, unless_active_since=int(since * 1000)):
+            deleted.append(objects.copy())
 
     outcome = each(host, cards, work, lambda card: card.id, recorded=False)
     _forget(host, deleted)
-    return sorted(stream.id for stream in deleted), outcome
+    return sorted(objects.id for objects in deleted), outcome
 
 
-def _forget(host: Host, streams: list[Stream]) -> None:
-    forget(host.store, streams)
-    for stream in streams:
+def _forget(host: Host, stored: list[SessionObjects]) -> None:
+    forget(host.store, stored)
+    for objects in stored:
         for topic in (Topic.FORK, Topic.FAILURE, Topic.CARD_WAITING, Topic.HEADERS):
-            host.state.note(topic, stream.id, None)
+            host.db.note(topic, objects.id, None)

@@ -12,16 +12,16 @@ from sessync.store import cards
 from sessync.store.branches import Branch
 from sessync.store.checkout import checked_out
 from sessync.store.names import Lineage
-from sessync.store.objects import Stream
-from sessync.store.tree import load_forks, load_tree
-from sessync.store.writer import Appender, before_root
+from sessync.store.objects import SessionObjects
+from sessync.store.tree import load_conversations, load_tree
+from sessync.store.writer import CommitWriter, before_root
 from sessync.sync.local.host import Host
-from sessync.sync.local.session_state import Tracked
+from sessync.sync.local.session_state import SessionState
 
 
 def fork(
     host: Host,
-    stream: Stream,
+    objects: SessionObjects,
     *,
     at: str | None = None,
     title: str | None = None,
@@ -35,32 +35,36 @@ def fork(
     """
     title = None if title is None else clean_label(title, "title")
     new_id, now = str(uuid.uuid4()), host.now_ms()
-    save_local_work(host, stream, dry_run=dry_run)
-    held = held_copy(host, stream, local_id)
-    branch = stream.attempt(lambda: _whole_branch(stream, held))
+    save_local_work(host, objects, dry_run=dry_run)
+    held = held_copy(host, objects, local_id)
+    branch = objects.retry_if_listing_changed(lambda: _whole_branch(objects, held))
     source = branch.tip.header
     label = branch.newest("title_at").title or branch.summary.label or "Session"
     # Lines from every host are remapped to the last one, so one origin describes them all.
     origin = msgspec.structs.replace(source.origin, local_id=new_id)
-    with checked_out(stream, branch, here=origin) as files:
+    with checked_out(objects, branch, here=origin) as files:
         if TRANSCRIPT not in files:
-            raise UsageError(f"Session {stream.id} has no transcript, so there is nothing to fork.")
+            raise UsageError(
+                f"Session {objects.id} has no transcript, so there is nothing to fork."
+            )
         cut = None if at is None else find_message(files[TRANSCRIPT], at)
         if dry_run:
             return new_id
         lineage = Lineage(branch.tip.lineage.scope)
-        target = Stream(host.store, new_id, lineage.scope)
-        appender = Appender(target, before_root(new_id, lineage, memory=source.memory), origin, now)
-        Copy(branch, new_id, appender).add(files, cut, title or f"{label[: MAX_LABEL - 7]} (fork)")
-        tip = appender.finish(activity=now)
+        target = SessionObjects(host.store, new_id, lineage.scope)
+        writer = CommitWriter(
+            target, before_root(new_id, lineage, memory=source.memory), origin, now
+        )
+        Copy(branch, new_id, writer).add(files, cut, title or f"{label[: MAX_LABEL - 7]} (fork)")
+        tip = writer.finish(activity=now)
     cards.publish(target, tip)
     host.remember_store()
     return new_id
 
 
-def _whole_branch(stream: Stream, held: Tracked | None) -> Branch:
+def _whole_branch(objects: SessionObjects, held: SessionState | None) -> Branch:
     """With every commit's header, since those hold the times of rewind's backups."""
-    load_forks(stream)  # Explains a session that is deleted or damaged.
-    tree = load_tree(stream)
-    tree.require_sound(stream)
-    return tree.version(held.tip) if held and held.pinned else branch_of(tree.forks, held)
+    load_conversations(objects)  # Explains a session that is deleted or damaged.
+    tree = load_tree(objects)
+    tree.require_sound(objects)
+    return tree.version(held.tip) if held and held.pinned else branch_of(tree.conversations, held)

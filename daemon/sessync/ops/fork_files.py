@@ -12,7 +12,7 @@ from sessync.errors import NoSuchSessionError, UsageError
 from sessync.remap.lines import is_remapped
 from sessync.store.branches import Branch
 from sessync.store.commit import Record
-from sessync.store.writer import Appender
+from sessync.store.writer import CommitWriter
 from sessync.system.files import CHUNK_BYTES, chunks
 
 TITLE_FILE = "session/custom-title.json"
@@ -50,8 +50,8 @@ def find_message(transcript: Path, start: str) -> Cut:
 class Copy:
     """Messages keep their uuids, which rewind goes by, and all that the model sees."""
 
-    def __init__(self, source: Branch, new_id: str, appender: Appender) -> None:
-        self._source, self._id, self._appender = source, new_id, appender
+    def __init__(self, source: Branch, new_id: str, writer: CommitWriter) -> None:
+        self._source, self._id, self._writer = source, new_id, writer
         self._old_id = source.tip.header.session
         # A plan's file is named by the slug alone, so the fork needs slugs of its own.
         self._slugs = {slug: f"{slug[:100]}-{new_id[:8]}" for slug in source.summary.slugs}
@@ -63,9 +63,9 @@ class Copy:
         for logical in sorted(files.keys() - {TRANSCRIPT, TITLE_FILE}):
             like = backups.get(logical, Record(logical))
             record = Record(self._path(logical), keep=0, mtime_ns=like.mtime_ns, mode=like.mode)
-            self._appender.add(record, self._content(logical, files[logical]))
+            self._writer.add(record, self._content(logical, files[logical]))
         content = self._content(TRANSCRIPT, files[TRANSCRIPT], cut.size if cut else None)
-        self._appender.add(Record(TRANSCRIPT, keep=0), self._closed(content, cut, title))
+        self._writer.add(Record(TRANSCRIPT, keep=0), self._closed(content, cut, title))
 
     def _closed(self, content: Iterable[bytes], cut: Cut | None, title: str) -> Iterator[bytes]:
         chunk = b"\n"

@@ -14,12 +14,12 @@ from sessync.store import branches, cards
 from sessync.store.branches import Branch
 from sessync.store.cards import card_of, ref_of
 from sessync.store.commit import Record
-from sessync.store.objects import Node, Stream
-from sessync.store.tree import load_forks
-from sessync.store.writer import Appender
+from sessync.store.objects import Node, SessionObjects
+from sessync.store.tree import load_conversations
+from sessync.store.writer import CommitWriter
 from sessync.sync import find as finding
 from sessync.sync.local.host import Host
-from sessync.sync.local.session_state import Tracked
+from sessync.sync.local.session_state import SessionState
 from sessync.sync.pull.local_copies import local_copies, pushed_copies
 from sessync.sync.pull.restore import Request, restore
 
@@ -27,27 +27,32 @@ MAX_LABEL = 200
 """Characters in a title or a tag: as many as a summary keeps."""
 
 
-def find(host: Host, text: str) -> tuple[Stream, str]:
+def find(host: Host, text: str) -> tuple[SessionObjects, str]:
     """The session that an id or its start names, and the whole id, which may be a sibling's."""
-    stream, start = finding.find(host, text), text.strip().lower()
-    if stream.id.lower().startswith(start):
-        return stream, stream.id
-    siblings = (copy.id for copy in host.state.of_session(stream.id) if copy.id.startswith(start))
-    return stream, next(siblings, stream.id)
+    objects, start = finding.find(host, text), text.strip().lower()
+    if objects.id.lower().startswith(start):
+        return objects, objects.id
+    siblings = (copy.id for copy in host.db.of_session(objects.id) if copy.id.startswith(start))
+    return objects, next(siblings, objects.id)
 
 
 def rename(
-    host: Host, stream: Stream, title: str, *, local_id: str | None = None, dry_run: bool = False
+    host: Host,
+    objects: SessionObjects,
+    title: str,
+    *,
+    local_id: str | None = None,
+    dry_run: bool = False,
 ) -> str:
     """Return the title as it is stored. ``local_id`` chooses a sibling's branch."""
     title = clean_label(title, "title")
-    _set(host, stream, local_id, "title", title, title_line, dry_run=dry_run)
+    _set(host, objects, local_id, "title", title, title_line, dry_run=dry_run)
     return title
 
 
 def tag(
     host: Host,
-    stream: Stream,
+    objects: SessionObjects,
     tag: str | None,
     *,
     local_id: str | None = None,
@@ -55,13 +60,13 @@ def tag(
 ) -> str | None:
     """As ``rename``. ``None`` clears the tag."""
     tag = None if tag is None else clean_label(tag, "tag")
-    _set(host, stream, local_id, "tag", tag or "", tag_line, dry_run=dry_run)
+    _set(host, objects, local_id, "tag", tag or "", tag_line, dry_run=dry_run)
     return tag
 
 
 def _set(
     host: Host,
-    stream: Stream,
+    objects: SessionObjects,
     local_id: str | None,
     field: str,
     value: str,
@@ -69,29 +74,29 @@ def _set(
     *,
     dry_run: bool,
 ) -> None:
-    save_local_work(host, stream, dry_run=dry_run)
-    held = held_copy(host, stream, local_id)
+    save_local_work(host, objects, dry_run=dry_run)
+    held = held_copy(host, objects, local_id)
     if held and held.pinned:
         raise UsageError(
-            f"{held.id} is an old version of session {stream.id}. Give that id, or fork this one."
+            f"{held.id} is an old version of session {objects.id}. Give that id, or fork this one."
         )
-    branch = branch_of(stream.attempt(lambda: load_forks(stream)), held)
+    branch = branch_of(objects.retry_if_listing_changed(lambda: load_conversations(objects)), held)
     if dry_run:
         return
     base, now, stamp = branch.tip, host.now_ms(), f"{field}_at"
-    is_torn = stream.attempt(lambda: _ends_mid_line(stream, base))
-    header = msgspec.structs.replace(base.header, ref=ref_of(stream, base))
-    appender = Appender(stream, Node(base.id, header, base.lineage), header.origin, now)
-    appender.add(Record(TRANSCRIPT), [b"\n" * is_torn + line_for(header.session, value)])
+    is_torn = objects.retry_if_listing_changed(lambda: _ends_mid_line(objects, base))
+    header = msgspec.structs.replace(base.header, ref=ref_of(objects, base))
+    writer = CommitWriter(objects, Node(base.id, header, base.lineage), header.origin, now)
+    writer.add(Record(TRANSCRIPT), [b"\n" * is_torn + line_for(header.session, value)])
     if field == "title":  # The CLI's own /rename keeps a second copy, which must not go stale.
         at = finding.moment_of(now).isoformat(timespec="milliseconds").replace("+00:00", "Z")
         note = encode({"customTitle": value, "by": "command", "at": at})
-        appender.add(Record(TITLE_FILE, keep=0), [note])
+        writer.add(Record(TITLE_FILE, keep=0), [note])
     # It has to be the newest even if the last one was set by a clock that runs ahead.
     set_at = max(now, getattr(branch.newest(stamp), stamp) + 1)
-    tip = appender.finish(activity=header.summary.activity or header.time, **{stamp: set_at})
-    cards.publish(stream, tip, card=card_of(Branch(tip, absorbed=branch.absorbed)))
-    _update_local_copy(host, stream)
+    tip = writer.finish(activity=header.summary.activity or header.time, **{stamp: set_at})
+    cards.publish(objects, tip, card=card_of(Branch(tip, absorbed=branch.absorbed)))
+    _update_local_copy(host, objects)
 
 
 def clean_label(text: str, kind: str) -> str:
@@ -105,39 +110,39 @@ def clean_label(text: str, kind: str) -> str:
     return text
 
 
-def save_local_work(host: Host, stream: Stream, *, dry_run: bool) -> None:
+def save_local_work(host: Host, objects: SessionObjects, *, dry_run: bool) -> None:
     # A copy in a project that the config leaves out is not sent, and that stops no edit.
-    with host.state.locked(stream.id), contextlib.suppress(UsageError):
-        pushed_copies(host, stream, local_copies(host, stream.id), dry_run=dry_run)
+    with host.db.locked(objects.id), contextlib.suppress(UsageError):
+        pushed_copies(host, objects, local_copies(host, objects.id), dry_run=dry_run)
 
 
-def _update_local_copy(host: Host, stream: Stream) -> None:
+def _update_local_copy(host: Host, objects: SessionObjects) -> None:
     """A copy that is open, or can't be placed, is left for the daemon or the next restore."""
-    copies = _copies(host, stream)
+    copies = _copies(host, objects)
     if any(not copy.is_sibling and host.claude.has(copy.local) for copy in copies):
         request = Request(host.locator(), by_name=False, following=True, with_memory=False)
         with contextlib.suppress(SessionLiveError, UsageError):
-            restore(host, stream, request)
+            restore(host, objects, request)
 
 
-def _copies(host: Host, stream: Stream) -> list[Tracked]:
-    scopes = {segment.lineage.scope for segment in stream.listing.segments}
-    return [c for c in host.state.of_session(stream.id) if c.header and c.lineage.scope in scopes]
+def _copies(host: Host, objects: SessionObjects) -> list[SessionState]:
+    scopes = {segment.lineage.scope for segment in objects.listing.segments}
+    return [c for c in host.db.of_session(objects.id) if c.header and c.lineage.scope in scopes]
 
 
-def held_copy(host: Host, stream: Stream, local_id: str | None) -> Tracked | None:
-    return next((c for c in _copies(host, stream) if c.id == (local_id or stream.id)), None)
+def held_copy(host: Host, objects: SessionObjects, local_id: str | None) -> SessionState | None:
+    return next((c for c in _copies(host, objects) if c.id == (local_id or objects.id)), None)
 
 
-def branch_of(forks: list[Branch], held: Tracked | None) -> Branch:
+def branch_of(forks: list[Branch], held: SessionState | None) -> Branch:
     if held and held.is_sibling:
         return branches.follow(forks, held.summary)
     return branches.choose(forks, held.summary if held else None)
 
 
-def _ends_mid_line(stream: Stream, tip: Node) -> bool:
-    for step in reversed(stream.chain(tip.id, tip.header.depth)):
-        changes = [change for commit in stream.commits([step]) for change in commit.changes()]
+def _ends_mid_line(objects: SessionObjects, tip: Node) -> bool:
+    for step in reversed(objects.chain(tip.id, tip.header.depth)):
+        changes = [change for commit in objects.commits([step]) for change in commit.changes()]
         for record, data in reversed(changes):
             if record.path == TRANSCRIPT and (data or record.keep is not None):
                 return data[-1:] not in (b"", b"\n")

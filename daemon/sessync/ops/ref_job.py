@@ -14,13 +14,13 @@ from sessync.remap import paths
 from sessync.remap.origin import Origin, describe
 from sessync.remap.placement import real
 from sessync.store.lookup import missing_data
-from sessync.store.objects import Stream
+from sessync.store.objects import SessionObjects
 from sessync.store.refs import RefEntry, move_ref, read_ref
-from sessync.store.tree import load_forks
+from sessync.store.tree import load_conversations
 from sessync.sync.local.database import Topic
 from sessync.sync.local.host import Host
 from sessync.sync.local.scan import Pending, pending
-from sessync.sync.local.session_state import Tracked
+from sessync.sync.local.session_state import SessionState
 from sessync.sync.memory import bindings as memory
 from sessync.sync.pull.restore import Request, Restored, restore
 from sessync.sync.push.flush import flush
@@ -47,14 +47,14 @@ class Finished:
     warnings: list[str] = field(default_factory=list)
 
 
-class RefRun:
+class RefJob:
     """Without ``cwd``, the job is in the directory where it started, or else the current one."""
 
     def __init__(self, host: Host, ref: str, cwd: str | None = None) -> None:
         if host.settings.store_is_default:
             raise UsageError("--ref needs an explicit store. Pass --store or set SESSYNC_STORE.")
         self._host, self.ref = host, clean_ref(ref)
-        self._saved = host.state.fact(Topic.REF, self.ref, _Progress)
+        self._saved = host.db.fact(Topic.REF, self.ref, _Progress)
         self.cwd = real(cwd or (self._saved.cwd if self._saved else "."))
 
     @property
@@ -85,21 +85,21 @@ class RefRun:
             self._set_strangers_memory_aside()
         if entry is None:
             if not dry_run:
-                memory.arrive(host, "", Origin(), self.cwd, self.ref)
+                memory.restore_memory(host, "", Origin(), self.cwd, self.ref)
             return None
-        stream = Stream(host.store, entry.session_id, entry.scope)
-        if not stream.all_items:
+        objects = SessionObjects(host.store, entry.session_id, entry.scope)
+        if not objects.all_items:
             raise missing_data(entry.session_id)
         request = Request(
             host.locator(rules=rules), self.cwd, ref=self.ref, force=force, dry_run=dry_run
         )
         try:
-            result = restore(host, stream, request)
+            result = restore(host, objects, request)
         except NoSuchSessionError:  # Deleted by a run that stopped before it removed the ref.
             return self.start(fresh=True, agent_may_run=agent_may_run, dry_run=dry_run)
         result.warnings.extend(_raced(seen[1:]))
         if not dry_run:
-            progress.started_at_mark = host.state.named(result.id)[0].summary.mark
+            progress.started_at_mark = host.db.named(result.id)[0].summary.mark
             self._save(progress)
         return result
 
@@ -110,7 +110,7 @@ class RefRun:
             return True
         if local.id in progress.leftovers:
             return False
-        tracked = host.state.named(local.id)
+        tracked = host.db.named(local.id)
         if any(copy.ref not in ("", self.ref) or copy.is_sibling for copy in tracked):
             return False
         if (cwd := host.claude.first_cwd(local)) is None:
@@ -123,7 +123,7 @@ class RefRun:
     def keep_on(self, session_id: str) -> list[str]:
         """Point the ref at a session that has been pushed. Returns warnings."""
         host, progress = self._host, self._progress
-        copies = [copy for copy in host.state.named(session_id) if copy.header]
+        copies = [copy for copy in host.db.named(session_id) if copy.header]
         if not copies:
             raise _not_written(session_id)
         session, scope = copies[0].session, copies[0].lineage.scope
@@ -150,13 +150,13 @@ class RefRun:
         self._save(progress)
         flush(host, work, ref=self.ref).raise_failure("sent")
 
-        stored = [t for local in mine if (t := host.state.get(local)) and t.header]
+        stored = [t for local in mine if (t := host.db.get(local)) and t.header]
         own = self._holder(stored, session_id, follow_activity=follow_activity)
         if own is None:
             return Finished(None)
         warnings = self.keep_on(own.id)
-        stream = Stream(host.store, own.session, own.lineage.scope)
-        if len(forks := stream.attempt(lambda: load_forks(stream))) > 1:
+        objects = SessionObjects(host.store, own.session, own.lineage.scope)
+        if len(forks := objects.retry_if_listing_changed(lambda: load_conversations(objects))) > 1:
             warnings.append(
                 f"Runs have continued session {own.id} side by side. All {len(forks)} branches "
                 "are kept, and the next run takes the one with the latest prompt."
@@ -164,8 +164,8 @@ class RefRun:
         return Finished(own.id, warnings)
 
     def _holder(
-        self, stored: list[Tracked], named: str | None, *, follow_activity: bool
-    ) -> Tracked | None:
+        self, stored: list[SessionState], named: str | None, *, follow_activity: bool
+    ) -> SessionState | None:
         """Which of the job's sessions is to have the ref."""
         progress = self._progress
         own = next((t for t in stored if t.id == (named or progress.session)), None)
@@ -187,7 +187,7 @@ class RefRun:
 
     def _save(self, progress: _Progress) -> None:
         self._saved = progress
-        self._host.state.note(Topic.REF, self.ref, progress)
+        self._host.db.note(Topic.REF, self.ref, progress)
 
     def _leftovers(self, *, fresh: bool, agent_may_run: bool) -> frozenset[str]:
         host = self._host
@@ -197,7 +197,7 @@ class RefRun:
             is_here = agent_may_run and local.folder == own_folder
             if is_here and liveness(host.settings.claude_dir, local.id):
                 return True
-            cut_short = (c.ref == self.ref and c.unsettled for c in host.state.named(local.id))
+            cut_short = (c.ref == self.ref and c.unsettled for c in host.db.named(local.id))
             return not fresh and any(cut_short)
 
         return frozenset(local.id for local in _all_sessions(host) if not is_the_jobs(local))

@@ -33,13 +33,13 @@ class Status(msgspec.Struct, frozen=True):
 
 def read_status(host: Host, work: list[Pending] | None = None) -> Status:
     """``work`` stands in for a scan of the config dir."""
-    state = host.state
+    state = host.db
     work = list(pending(host)) if work is None else work
     unsent = [Unsent(item.local.id, item.unsent_bytes) for item in work if item.has_news]
     return Status(
         store=host.settings.store,
         claude_dir=str(host.settings.claude_dir),
-        sessions=len(state.glances()),
+        sessions=len(state.scan_rows()),
         unsent=unsent,
         unsent_bytes=sum(item.bytes for item in unsent),
         unsent_memory=len(memory.changed(host)),

@@ -19,11 +19,11 @@ from sessync.store import branches
 from sessync.store.branches import Branch
 from sessync.store.cards import card_for
 from sessync.store.checkout import checked_out
-from sessync.store.objects import Stream
-from sessync.store.tree import Tree, load_forks, load_tree, settled_tree
+from sessync.store.objects import SessionObjects
+from sessync.store.tree import Tree, load_conversations, load_tree, settled_tree
 from sessync.sync.find import SessionInfo
 from sessync.sync.local.host import Host
-from sessync.sync.local.session_state import Tracked
+from sessync.sync.local.session_state import SessionState
 
 _AGENT = re.compile(r"(?:session/subagents|agents)/(?:.*/)?agent-([^/]+)\.(jsonl|meta\.json)")
 _TASKS = re.compile(r"(?:tasks|todos)/.+\.json")
@@ -89,52 +89,56 @@ class Checkout:
 
 
 @contextlib.contextmanager
-def fetched(stream: Stream, branch: Branch) -> Iterator[dict[str, Path]]:
+def fetched(objects: SessionObjects, branch: Branch) -> Iterator[dict[str, Path]]:
     """The files for a ``Checkout``. A damaged object is passed by if a sound copy exists."""
     with contextlib.ExitStack() as stack:
         try:
-            files = stack.enter_context(checked_out(stream, branch, wanted=_is_read))
+            files = stack.enter_context(checked_out(objects, branch, wanted=_is_read))
         except DamagedError:
-            tree = load_tree(stream)
-            tree.require_sound(stream)
-            stream.ignore(tree.unreadable)
-            files = stack.enter_context(checked_out(stream, branch, wanted=_is_read))
+            tree = load_tree(objects)
+            tree.require_sound(objects)
+            objects.ignore(tree.unreadable)
+            files = stack.enter_context(checked_out(objects, branch, wanted=_is_read))
         yield files
 
 
-def whole_tree(stream: Stream) -> Tree:
+def whole_tree(objects: SessionObjects) -> Tree:
     """The tree of a session that exists, damaged or not."""
-    tree = settled_tree(stream)
-    if not tree.forks and not tree.problems:
-        load_forks(stream)  # It says whether the session was deleted or never stored.
+    tree = settled_tree(objects)
+    if not tree.conversations and not tree.problems:
+        load_conversations(objects)  # It says whether the session was deleted or never stored.
     return tree
 
 
 def choose_branch(
-    host: Host, stream: Stream, name: str, at: str | None = None, tree: Tree | None = None
+    host: Host, objects: SessionObjects, name: str, at: str | None = None, tree: Tree | None = None
 ) -> Branch:
     """The version ``at``, or else what ``name`` would resume here: it may be a sibling's id."""
-    copies = host.state.of_session(stream.id)
+    copies = host.db.of_session(objects.id)
     name = name.strip().lower()
     siblings = [copy for copy in copies if copy.is_sibling and copy.id.startswith(name)]
-    sibling = siblings[0] if siblings and not stream.id.lower().startswith(name) else None
+    sibling = siblings[0] if siblings and not objects.id.lower().startswith(name) else None
     if version := at or (sibling.tip if sibling and sibling.pinned else None):
-        return (tree or whole_tree(stream)).version(version.strip())
-    forks = tree.forks if tree else stream.attempt(lambda: load_forks(stream))
+        return (tree or whole_tree(objects)).version(version.strip())
+    forks = (
+        tree.conversations
+        if tree
+        else objects.retry_if_listing_changed(lambda: load_conversations(objects))
+    )
     main = next((copy for copy in copies if not copy.is_sibling and copy.header), None)
     if sibling:
         return branches.follow(forks, sibling.summary)
     return branches.choose(forks, main.summary if main else None)
 
 
-def local_ids(host: Host, stream: Stream, forks: Sequence[Branch]) -> dict[str, list[str]]:
+def local_ids(host: Host, objects: SessionObjects, forks: Sequence[Branch]) -> dict[str, list[str]]:
     """The ids under which this host holds branches and old versions, by their commit."""
 
-    def commit_of(copy: Tracked) -> str:
+    def commit_of(copy: SessionState) -> str:
         return copy.tip if copy.pinned else branches.follow(forks, copy.summary).tip.id
 
     held: dict[str, list[str]] = {}
-    for copy in host.state.of_session(stream.id):
+    for copy in host.db.of_session(objects.id):
         if forks and copy.header and host.claude.has(copy.local):
             held.setdefault(commit_of(copy), []).append(copy.id)
     return held

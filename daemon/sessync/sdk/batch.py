@@ -12,7 +12,7 @@ from sessync.claude.summary import Summarizer
 from sessync.errors import UsageError
 from sessync.remap import paths
 from sessync.remap.origin import Origin, arrive, describe
-from sessync.sdk.branch_index import Ledger
+from sessync.sdk.branch_index import BranchIndex
 from sessync.sdk.contents import METADATA, Entry, lines_of
 from sessync.sdk.subpaths import meta_of
 from sessync.sdk.tenants import keys_of
@@ -41,13 +41,13 @@ class Batch:
     def has(self, *types: str) -> bool:
         return any(entry.get("type") in types for entry in self.entries)
 
-    def new_entries(self, ledger: Ledger) -> list[Entry]:
+    def new_entries(self, index: BranchIndex) -> list[Entry]:
         lines = (e for e in self.entries if self.path == TRANSCRIPT or e.get("type") != METADATA)
-        return ledger.unseen(self.path, list(lines))
+        return index.unseen(self.path, list(lines))
 
-    def changes(self, ledger: Ledger, new: list[Entry]) -> Iterator[tuple[Record, bytes]]:
+    def changes(self, index: BranchIndex, new: list[Entry]) -> Iterator[tuple[Record, bytes]]:
         if self.removes:
-            for path in sorted({self.path, meta_of(self.path)} & ledger.uuids.keys()):
+            for path in sorted({self.path, meta_of(self.path)} & index.uuids.keys()):
                 yield Record(path, remove=True), b""
         described = [e for e in self.entries if e.get("type") == METADATA]
         try:
@@ -55,10 +55,10 @@ class Batch:
                 fields = {key: value for key, value in described[-1].items() if key != "type"}
                 yield Record(meta_of(self.path), keep=0), encode(fields).rstrip()
             if new:
-                keep = None if self.path in ledger.uuids or self.path == TRANSCRIPT else 0
+                keep = None if self.path in index.uuids or self.path == TRANSCRIPT else 0
                 yield (
                     Record(self.path, keep=keep),
-                    b"\n" * (self.path in ledger.torn) + lines_of(new),
+                    b"\n" * (self.path in index.torn) + lines_of(new),
                 )
         except (TypeError, ValueError, RecursionError) as error:
             raise UsageError(
@@ -66,13 +66,13 @@ class Batch:
             ) from error
 
     def origin(
-        self, settings: Settings, project_key: str, ledger: Ledger, served: Origin | None
+        self, settings: Settings, project_key: str, index: BranchIndex, served: Origin | None
     ) -> Origin:
         """``served`` is where ``load`` last put the session, if nothing has been appended since.
 
         The origin's ``dirs`` pair off with earlier commits', so that a restore remaps them all.
         """
-        last, session_id = ledger.tip.header.origin, ledger.tip.header.session
+        last, session_id = index.tip.header.origin, index.tip.header.session
         # A subagent may work in a worktree, which is not the session's place.
         cwd = self.cwd if self.path == TRANSCRIPT or not last.cwd else None
         if last.cwd and not cwd and not served:

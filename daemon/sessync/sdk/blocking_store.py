@@ -19,7 +19,7 @@ from sessync.sdk.session import Session, Version, version_of
 from sessync.sdk.tenants import Access
 from sessync.settings import Settings
 from sessync.store import catalog
-from sessync.store.objects import Stream
+from sessync.store.objects import SessionObjects
 from sessync.store.store import Cache, Store
 
 CACHE_BYTES = 32 << 20
@@ -62,12 +62,12 @@ class Sessions:
 
     def load(self, slot: Slot, subpath: str | None) -> list[Entry]:
         with self._using(slot) as session:
-            stream = session.find()
+            objects = session.find()
             if subpath is not None:
-                packed = self._by_subpath(slot, session, stream).get(subpath)
+                packed = self._by_subpath(slot, session, objects).get(subpath)
                 return entries_in(zstandard.decompress(packed)) if packed else []
-            contents = session.read(stream, to_resume=True)
-            self._keep_subpaths(slot, stream, contents.by_subpath())
+            contents = session.read(objects, to_resume=True)
+            self._keep_subpaths(slot, objects, contents.by_subpath())
             return contents.main
 
     def subpaths(self, slot: Slot) -> list[str]:
@@ -131,19 +131,21 @@ class Sessions:
                 weight += slot.session.weight if slot.session else 0
                 self._recent.put(slot.name, slot, min(weight, CACHE_BYTES))
 
-    def _by_subpath(self, slot: Slot, session: Session, stream: Stream) -> dict[str, bytes]:
+    def _by_subpath(
+        self, slot: Slot, session: Session, objects: SessionObjects
+    ) -> dict[str, bytes]:
         """A resume loads subagents one by one, which must not download the session each time."""
         kept = self._subpaths.get(slot.name)
-        if kept and kept[0] == version_of(stream):
+        if kept and kept[0] == version_of(objects):
             return kept[1]
-        return self._keep_subpaths(slot, stream, session.read(stream).by_subpath())
+        return self._keep_subpaths(slot, objects, session.read(objects).by_subpath())
 
     def _keep_subpaths(
-        self, slot: Slot, stream: Stream, lines: dict[str, bytes]
+        self, slot: Slot, objects: SessionObjects, lines: dict[str, bytes]
     ) -> dict[str, bytes]:
         packed = {subpath: zstandard.compress(data, 1) for subpath, data in lines.items()}
         weight = _OVERHEAD_BYTES + sum(map(len, packed.values()))
-        self._subpaths.put(slot.name, (version_of(stream), packed), min(weight, CACHE_BYTES))
+        self._subpaths.put(slot.name, (version_of(objects), packed), min(weight, CACHE_BYTES))
         return packed
 
     def _summarize(self, project_key: str, session_id: str) -> bytes | None:

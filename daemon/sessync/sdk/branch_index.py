@@ -11,12 +11,12 @@ from sessync.sdk.subpaths import LINES, META
 from sessync.store.branches import Branch
 from sessync.store.commit import Record
 from sessync.store.names import Lineage
-from sessync.store.objects import Node, Stream
+from sessync.store.objects import Node, SessionObjects
 from sessync.store.writer import before_root
 
 
 @dataclass(slots=True)
-class Ledger:
+class BranchIndex:
     tip: Node
     absorbed: list[Branch] = field(default_factory=list)
     uuids: dict[str, set[str]] = field(default_factory=dict)
@@ -30,23 +30,23 @@ class Ledger:
     sdk_summary: SessionSummaryEntry | None = None
 
     @classmethod
-    def of(cls, stream: Stream, branch: Branch, contents: Contents) -> Self:
-        ledger = cls(branch.tip, [Branch(other.tip) for other in branch.absorbed])
+    def of(cls, objects: SessionObjects, branch: Branch, contents: Contents) -> Self:
+        index = cls(branch.tip, [Branch(other.tip) for other in branch.absorbed])
         for path, data in contents.files.items():
             entries = contents.main if path == TRANSCRIPT else entries_in(data)
-            ledger.note(path, entries)
+            index.note(path, entries)
             if not branch.tip.header.origin.from_sdk:
-                ledger.mirrored |= {(path, hash(lines_of([e]))) for e in entries if not uuid_of(e)}
+                index.mirrored |= {(path, hash(lines_of([e]))) for e in entries if not uuid_of(e)}
             if path.endswith(LINES) and data[-1:] not in (b"", b"\n"):
-                ledger.torn.add(path)
+                index.torn.add(path)
         if TRANSCRIPT not in contents.files and contents.main:
-            ledger.note(TRANSCRIPT, contents.main)
-        ledger.borrowed = {path: contents.files[path] for path in contents.borrowed}
-        if not stream.listing.is_open(branch.tip.lineage):
+            index.note(TRANSCRIPT, contents.main)
+        index.borrowed = {path: contents.files[path] for path in contents.borrowed}
+        if not objects.listing.is_open(branch.tip.lineage):
             # A deletion was called off. What it left is readable, but takes no more commits.
-            lineage = Lineage(branch.tip.lineage.scope, stream.listing.open_epoch)
-            ledger.tip, ledger.borrowed = before_root(stream.id, lineage), contents.files
-        return ledger
+            lineage = Lineage(branch.tip.lineage.scope, objects.listing.open_epoch)
+            index.tip, index.borrowed = before_root(objects.id, lineage), contents.files
+        return index
 
     @property
     def weight(self) -> int:
@@ -90,14 +90,16 @@ class Ledger:
             return self.sdk_summary
         return folded(self.sdk_summary, self.tip.header.session, entries)
 
-    def catch_up(self, stream: Stream, head: Branch) -> bool:
+    def catch_up(self, objects: SessionObjects, head: Branch) -> bool:
         """Follow other adapters' plain appends. False if the branch has to be read anew."""
         depth, absorbed = self.tip.header.depth, {other.tip.id for other in self.absorbed}
         if absorbed != {other.tip.id for other in head.absorbed}:
             return False
         if head.tip.id != self.tip.id and (self.borrowed or self.torn):
             return False
-        for commit in stream.commits(stream.chain(head.tip.id, head.tip.header.depth, after=depth)):
+        for commit in objects.commits(
+            objects.chain(head.tip.id, head.tip.header.depth, after=depth)
+        ):
             header = commit.header
             if header.depth <= depth:
                 continue

@@ -8,7 +8,7 @@ from claude_agent_sdk import SessionSummaryEntry
 from sessync.store import cards, catalog
 from sessync.store.branches import Branch
 from sessync.store.cards import card_of
-from sessync.store.objects import Stream
+from sessync.store.objects import SessionObjects
 from sessync.sync.push.card import CARD_SECONDS
 
 _RECENT_CARDS = 100
@@ -20,7 +20,9 @@ class Announcer:
         self._said: tuple[bytes, bytes] | None = None
         self._said_at = 0
 
-    def publish(self, stream: Stream, branch: Branch, summary: SessionSummaryEntry) -> bool:
+    def publish(
+        self, objects: SessionObjects, branch: Branch, summary: SessionSummaryEntry
+    ) -> bool:
         """Return whether a card was written. In the middle of a turn most commits need none."""
         header, data = branch.tip.header, json.dumps(summary["data"]).encode()
         said = (data, branch.summary.prompt_mark)
@@ -29,26 +31,26 @@ class Announcer:
         if is_mid_turn and is_recent and said == self._said:
             return False
         if self._objects is None:
-            self._objects = _left_by_earlier_runs(stream, branch) if header.depth > 1 else []
+            self._objects = _left_by_earlier_runs(objects, branch) if header.depth > 1 else []
         card = card_of(branch, sdk_summary=data)
-        self._objects = cards.publish(stream, branch.tip, card=card, replacing=self._objects)
+        self._objects = cards.publish(objects, branch.tip, card=card, replacing=self._objects)
         self._said, self._said_at = said, header.time
         return True
 
 
-def _left_by_earlier_runs(stream: Stream, branch: Branch) -> list[str]:
+def _left_by_earlier_runs(objects: SessionObjects, branch: Branch) -> list[str]:
     """The adapter's cards for this commit's ancestors. Each new process would otherwise add one."""
-    store, tip = stream.store, branch.tip
-    ancestors = {step.last[:8] for step in stream.chain(tip.id, tip.header.depth)}
-    shelf = catalog.name_shelf(store, tip.header.origin.folder)
+    store, tip = objects.store, branch.tip
+    ancestors = {step.last[:8] for step in objects.chain(tip.id, tip.header.depth)}
+    prefix = catalog.name_prefix(store, tip.header.origin.folder)
     names = [
         name
-        for name in itertools.islice(catalog.scan(store, shelf, _RECENT_CARDS), _RECENT_CARDS)
+        for name in itertools.islice(catalog.scan(store, prefix, _RECENT_CARDS), _RECENT_CARDS)
         if name.tip in ancestors and name.scope == tip.lineage.scope
     ]
     return [
         found
         for name, card in zip(names, catalog.read_many(store, names), strict=True)
-        if card and card.sdk_summary and card.id == stream.id
+        if card and card.sdk_summary and card.id == objects.id
         for found in catalog.names_for(store, card, name.uploaded)
     ]

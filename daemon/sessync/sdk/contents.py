@@ -14,7 +14,7 @@ from sessync.sdk.subpaths import LINES, meta_of, path_of, subpath_of
 from sessync.store.branches import Branch, own_part
 from sessync.store.checkout import checked_out
 from sessync.store.commit import Commit
-from sessync.store.objects import Stream
+from sessync.store.objects import SessionObjects
 
 Entry = dict[str, Any]
 METADATA = "agent_metadata"
@@ -68,7 +68,7 @@ class Contents:
 
 
 def read(
-    stream: Stream,
+    objects: SessionObjects,
     branch: Branch,
     forks: list[Branch],
     here: Origin | None = None,
@@ -84,16 +84,16 @@ def read(
         return path == TRANSCRIPT or subpath_of(path) is not None
 
     rivals = [other for fork in forks if fork is not branch for other in (fork, *fork.absorbed)]
-    unlinked = [other for other in rivals if _is_unlinked(stream, other, branch)]
+    unlinked = [other for other in rivals if _is_unlinked(objects, other, branch)]
     losers = [*(other for other in branch.absorbed if _is_aside(other, branch)), *unlinked]
     branch = replace(branch, absorbed=[*branch.absorbed, *unlinked])
-    with checked_out(stream, branch, wanted=wanted, here=here, rules=rules) as paths:
+    with checked_out(objects, branch, wanted=wanted, here=here, rules=rules) as paths:
         contents = Contents({logical: path.read_bytes() for logical, path in paths.items()})
     for other in branch.absorbed:
         donated = _changed(other, branch) - _changed(branch, other) - {TRANSCRIPT}
         contents.borrowed |= donated & contents.files.keys()
 
-    commits = {c.id: c for other in losers for c in _own_commits(stream, other, branch)}
+    commits = {c.id: c for other in losers for c in _own_commits(objects, other, branch)}
     strays = []
     for commit in sorted(commits.values(), key=lambda c: (c.header.time, c.header.depth, c.id)):
         for record, data in commit.changes():
@@ -118,20 +118,20 @@ def _is_aside(other: Branch, branch: Branch) -> bool:
     return all(node.header.origin.from_sdk and not node.header.marks for node in nodes)
 
 
-def _is_unlinked(stream: Stream, other: Branch, branch: Branch) -> bool:
+def _is_unlinked(objects: SessionObjects, other: Branch, branch: Branch) -> bool:
     """Whether it adds only an adapter's entries that name no parent, and so hide no others."""
     return all(node.header.origin.from_sdk for node in own_part(other, [branch])) and not any(
         entry.get("parentUuid")
-        for commit in _own_commits(stream, other, branch)
+        for commit in _own_commits(objects, other, branch)
         for record, data in commit.changes()
         for entry in (entries_in(data) if record.path == TRANSCRIPT else ())
     )
 
 
-def _own_commits(stream: Stream, other: Branch, branch: Branch) -> Iterator[Commit]:
+def _own_commits(objects: SessionObjects, other: Branch, branch: Branch) -> Iterator[Commit]:
     own, tip = {node.id for node in own_part(other, [branch])}, other.tip
-    steps = stream.chain(tip.id, tip.header.depth, after=tip.header.depth - len(own))
-    return (commit for commit in stream.commits(steps) if commit.id in own)
+    steps = objects.chain(tip.id, tip.header.depth, after=tip.header.depth - len(own))
+    return (commit for commit in objects.commits(steps) if commit.id in own)
 
 
 def _lines_before(stray: Commit, branch: Branch) -> int:

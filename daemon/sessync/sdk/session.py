@@ -10,27 +10,27 @@ from sessync.errors import DamagedError, NoSuchSessionError, SessyncError
 from sessync.remap.origin import Origin, arrive
 from sessync.sdk import contents
 from sessync.sdk.batch import Batch
-from sessync.sdk.branch_index import Ledger
+from sessync.sdk.branch_index import BranchIndex
 from sessync.sdk.card import Announcer
 from sessync.sdk.contents import Contents
 from sessync.sdk.tenants import Access
 from sessync.store import branches, deletion
 from sessync.store.branches import Branch
 from sessync.store.commit import ROOT, Record
-from sessync.store.names import Lineage, essential
-from sessync.store.objects import Node, Stream
+from sessync.store.names import Lineage, without_packed
+from sessync.store.objects import Node, SessionObjects
 from sessync.store.packing import Effort, pack_branch
-from sessync.store.tree import load_forks, load_tree
-from sessync.store.writer import Appender, before_root
+from sessync.store.tree import load_conversations, load_tree
+from sessync.store.writer import CommitWriter, before_root
 
 Version = tuple[int, frozenset[str]]
 
 
-def version_of(stream: Stream) -> Version:
+def version_of(objects: SessionObjects) -> Version:
     """Changes with any commit or deletion, and mostly not with packing."""
-    segments = essential(stream.listing.segments)
+    segments = without_packed(objects.listing.segments)
     tips = {segment.tip for segment in segments} - {segment.parent for segment in segments}
-    return stream.listing.open_epoch, frozenset(tips)
+    return objects.listing.open_epoch, frozenset(tips)
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +38,7 @@ class _Plan:
     """All that decides a batch's commits. After a failure it is used again, to the same effect."""
 
     batch: Batch
-    ledger: Ledger
+    index: BranchIndex
     origin: Origin
     now: int
     is_on_head: bool
@@ -51,7 +51,7 @@ class Session:
         self.access, self._key, self._id = access, project_key, session_id
         self._joined: str | None = None
         """The scope of the session that this key was served, where it isn't the key's own."""
-        self._ledger: Ledger | None = None
+        self._index: BranchIndex | None = None
         """Where this adapter's CLI stands, as far as loads and appends show."""
         self._current_at: Version | None = None
         self._served: Origin | None = None
@@ -61,37 +61,37 @@ class Session:
 
     @property
     def weight(self) -> int:
-        return self._ledger.weight if self._ledger else 0
+        return self._index.weight if self._index else 0
 
-    def find(self, *, anywhere: bool = True) -> Stream:
+    def find(self, *, anywhere: bool = True) -> SessionObjects:
         if self._joined:
-            stream = Stream(self.access.store, self._id, self._joined)
-            if stream.listing.segments:
-                return stream
+            objects = SessionObjects(self.access.store, self._id, self._joined)
+            if objects.listing.segments:
+                return objects
         return self.access.find(self._key, self._id, anywhere=anywhere)
 
-    def read(self, stream: Stream, *, to_resume: bool = False) -> Contents:
+    def read(self, objects: SessionObjects, *, to_resume: bool = False) -> Contents:
         """With ``to_resume``, the next append is taken to go on from what this returns."""
 
         def read() -> Contents:
-            forks = _whole_forks(stream)
+            forks = _whole_conversations(objects)
             branch = self._head(forks)
             settings, here = self.access.settings, None
             if place := self.access.place(self._key, branch):
                 source = branch.tip.header.origin
                 here = arrive(settings, source, place, local_id=self._id, rules=settings.remap)
-            found = contents.read(stream, branch, forks, here, settings.remap)
+            found = contents.read(objects, branch, forks, here, settings.remap)
             if to_resume:
                 self._served = here or branch.tip.header.origin
-                self._join(stream)
+                self._join(objects)
                 # A load may also be a reader's, beside a CLI that is still on its own branch.
                 if not (self._has_written and self._has_moved_on(branch)):
-                    self._ledger, self._has_written = Ledger.of(stream, branch, found), False
-                    self._current_at = version_of(stream)
+                    self._index, self._has_written = BranchIndex.of(objects, branch, found), False
+                    self._current_at = version_of(objects)
             return found
 
         try:
-            return stream.attempt(read)
+            return objects.retry_if_listing_changed(read)
         except NoSuchSessionError:
             return Contents({})
 
@@ -100,62 +100,62 @@ class Session:
         goes_on = bool(batch.parent) or all(
             entry.get("type") in ("custom-title", "tag") for entry in batch.entries
         )
-        stream = self.find(anywhere=goes_on and not batch.removes)
-        self._join(stream)
+        objects = self.find(anywhere=goes_on and not batch.removes)
+        self._join(objects)
         plan = self._unconfirmed
-        is_retry = plan and plan.batch is batch and _can_extend(stream, plan.ledger.tip)
+        is_retry = plan and plan.batch is batch and _can_extend(objects, plan.index.tip)
         if not (plan and is_retry):
-            plan = stream.attempt(lambda: self._plan(stream, batch))
-        ledger, self._unconfirmed, self._current_at = plan.ledger, plan, None
-        new = batch.new_entries(ledger)
-        if changes := list(batch.changes(ledger, new)):
-            appender = Appender(stream, ledger.tip, plan.origin, plan.now)
-            for path, data in ledger.borrowed.items():
-                appender.add(Record(path, keep=0), [data])
+            plan = objects.retry_if_listing_changed(lambda: self._plan(objects, batch))
+        index, self._unconfirmed, self._current_at = plan.index, plan, None
+        new = batch.new_entries(index)
+        if changes := list(batch.changes(index, new)):
+            writer = CommitWriter(objects, index.tip, plan.origin, plan.now)
+            for path, data in index.borrowed.items():
+                writer.add(Record(path, keep=0), [data])
             for record, data in changes:
-                appender.add(record, [data])
-            tip, version = appender.finish(), version_of(stream)
-            summary = ledger.folded(batch.path, new)
-            branch = Branch(tip, absorbed=ledger.absorbed)
-            if summary and self._announcer.publish(stream, branch, summary):
-                _clear_if_deleted(stream, tip)
-            ledger.advance(tip, [record for record, _ in changes], new)
-            _pack(stream, tip)
+                writer.add(record, [data])
+            tip, version = writer.finish(), version_of(objects)
+            summary = index.folded(batch.path, new)
+            branch = Branch(tip, absorbed=index.absorbed)
+            if summary and self._announcer.publish(objects, branch, summary):
+                _clear_if_deleted(objects, tip)
+            index.advance(tip, [record for record, _ in changes], new)
+            _pack(objects, tip)
         else:
-            version = version_of(stream)
+            version = version_of(objects)
         self._unconfirmed = None
         self._served = None if batch.cwd and batch.path == TRANSCRIPT else self._served
-        if ledger is self._ledger:
+        if index is self._index:
             self._has_written |= batch.has("user", "assistant")
             self._current_at = version if plan.is_on_head and not is_retry else None
 
     def delete(self) -> None:
         self._joined = None
-        stream = self.find(anywhere=False)
-        if stream.listing.items:
-            deletion.delete_session(stream)
-            deletion.forget(stream.store, [stream])
-        self._ledger, self._served, self._announcer = None, None, Announcer()
+        objects = self.find(anywhere=False)
+        if objects.listing.items:
+            deletion.delete_session(objects)
+            deletion.forget(objects.store, [objects])
+        self._index, self._served, self._announcer = None, None, Announcer()
 
-    def _plan(self, stream: Stream, batch: Batch) -> _Plan:
-        ledger, is_on_head = self._base(stream, batch)
-        served = self._served if ledger.tip.header.origin.cwd else None
-        origin = batch.origin(self.access.settings, self._key, ledger, served)
-        return _Plan(batch, ledger, origin, int(time.time() * 1000), is_on_head)
+    def _plan(self, objects: SessionObjects, batch: Batch) -> _Plan:
+        index, is_on_head = self._base(objects, batch)
+        served = self._served if index.tip.header.origin.cwd else None
+        origin = batch.origin(self.access.settings, self._key, index, served)
+        return _Plan(batch, index, origin, int(time.time() * 1000), is_on_head)
 
-    def _base(self, stream: Stream, batch: Batch) -> tuple[Ledger, bool]:
+    def _base(self, objects: SessionObjects, batch: Batch) -> tuple[BranchIndex, bool]:
         """The commit to extend, and whether it is the tip that readers get."""
-        if self._ledger and not _can_extend(stream, self._ledger.tip):
-            self._ledger, self._announcer = None, Announcer()
-            stream.store.refresh()  # The whole store may have been emptied.
-        listing, own = stream.listing, self._ledger
+        if self._index and not _can_extend(objects, self._index.tip):
+            self._index, self._announcer = None, Announcer()
+            objects.store.refresh()  # The whole store may have been emptied.
+        listing, own = objects.listing, self._index
         if not listing.segments:
-            scope = stream.store.scope(self._key, from_sdk=True)
-            self._ledger = Ledger(before_root(self._id, Lineage(scope, listing.open_epoch)))
-            return self._ledger, True
-        if own and self._current_at == version_of(stream):
+            scope = objects.store.scope(self._key, from_sdk=True)
+            self._index = BranchIndex(before_root(self._id, Lineage(scope, listing.open_epoch)))
+            return self._index, True
+        if own and self._current_at == version_of(objects):
             return own, True
-        head = self._head(load_forks(stream))
+        head = self._head(load_conversations(objects))
         is_aside = False
         if own and self._has_moved_on(head):
             # Another writer has added conversation. Going on from the old one is a fork: in one
@@ -164,52 +164,52 @@ class Session:
             if parent in own.uuids.get(batch.path, ()) or not (parent or batch.path == TRANSCRIPT):
                 return own, False
             is_aside = not parent and not batch.has("user", "assistant")
-        if own and not is_aside and own.catch_up(stream, head):
+        if own and not is_aside and own.catch_up(objects, head):
             return own, True
-        head = self._head(forks := _whole_forks(stream))
-        ledger = Ledger.of(stream, head, contents.read(stream, head, forks))
-        self._ledger = own if is_aside else ledger
-        return ledger, True
+        head = self._head(forks := _whole_conversations(objects))
+        index = BranchIndex.of(objects, head, contents.read(objects, head, forks))
+        self._index = own if is_aside else index
+        return index, True
 
-    def _join(self, stream: Stream) -> None:
-        is_own = stream.scope == stream.store.scope(self._key, from_sdk=True)
-        self._joined = None if is_own else stream.scope
+    def _join(self, objects: SessionObjects) -> None:
+        is_own = objects.scope == objects.store.scope(self._key, from_sdk=True)
+        self._joined = None if is_own else objects.scope
 
     def _head(self, forks: list[Branch]) -> Branch:
-        if self._ledger and self._has_written:
-            return branches.follow(forks, self._ledger.tip.header.summary)
-        return branches.choose(forks, self._ledger.tip.header.summary if self._ledger else None)
+        if self._index and self._has_written:
+            return branches.follow(forks, self._index.tip.header.summary)
+        return branches.choose(forks, self._index.tip.header.summary if self._index else None)
 
     def _has_moved_on(self, head: Branch) -> bool:
-        return bool(self._ledger and self._ledger.tip.header.summary.mark != head.summary.mark)
+        return bool(self._index and self._index.tip.header.summary.mark != head.summary.mark)
 
 
-def _whole_forks(stream: Stream) -> list[Branch]:
-    if not stream.listing.segments:
-        return load_forks(stream)  # It raises the error that fits: absent, or lost.
-    tree = load_tree(stream)
-    tree.require_sound(stream)
-    return tree.forks
+def _whole_conversations(objects: SessionObjects) -> list[Branch]:
+    if not objects.listing.segments:
+        return load_conversations(objects)  # It raises the error that fits: absent, or lost.
+    tree = load_tree(objects)
+    tree.require_sound(objects)
+    return tree.conversations
 
 
-def _can_extend(stream: Stream, tip: Node) -> bool:
+def _can_extend(objects: SessionObjects, tip: Node) -> bool:
     with contextlib.suppress(DamagedError):
-        stream.chain(tip.id, tip.header.depth)
-        return stream.listing.is_open(tip.lineage)
+        objects.chain(tip.id, tip.header.depth)
+        return objects.listing.is_open(tip.lineage)
     return False
 
 
-def _clear_if_deleted(stream: Stream, tip: Node) -> None:
+def _clear_if_deleted(objects: SessionObjects, tip: Node) -> None:
     """A deletion that finished while this append was under way has missed its commit and card."""
-    stream.refresh()
-    if all(segment.lineage != tip.lineage for segment in stream.listing.segments):
-        deletion.remove_closed(stream)
-        deletion.forget(stream.store, [stream])
+    objects.refresh()
+    if all(segment.lineage != tip.lineage for segment in objects.listing.segments):
+        deletion.remove_closed(objects)
+        deletion.forget(objects.store, [objects])
 
 
-def _pack(stream: Stream, tip: Node) -> None:
+def _pack(objects: SessionObjects, tip: Node) -> None:
     try:
-        if tip.header.parent != ROOT and stream.listing.is_open(tip.lineage):
-            pack_branch(stream, tip.id, tip.header.depth, Effort.GROWING)
+        if tip.header.parent != ROOT and objects.listing.is_open(tip.lineage):
+            pack_branch(objects, tip.id, tip.header.depth, Effort.GROWING)
     except SessyncError as error:  # The entries are stored, so the append has succeeded.
-        log.warning("a session could not be packed", id=stream.id, error=str(error))
+        log.warning("a session could not be packed", id=objects.id, error=str(error))

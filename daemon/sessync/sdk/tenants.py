@@ -11,7 +11,7 @@ from sessync.remap.origin import Origin
 from sessync.remap.placement import AmbiguousPlaceError, Locator
 from sessync.settings import Settings
 from sessync.store.branches import Branch
-from sessync.store.objects import Stream
+from sessync.store.objects import SessionObjects
 from sessync.store.store import Store
 from sessync.store.tree import settled_tree
 
@@ -35,12 +35,12 @@ class Access:
         self.settings, self.store = settings, store
         self._cwd, self._any_project = cwd, any_project
 
-    def own(self, project_key: str, session_id: str) -> Stream:
+    def own(self, project_key: str, session_id: str) -> SessionObjects:
         """What began under this very key, if anything did."""
         scope = self.store.scope(project_key, from_sdk=True)
-        return Stream(self.store, session_id, scope, strict=True)
+        return SessionObjects(self.store, session_id, scope, strict=True)
 
-    def find(self, project_key: str, session_id: str, *, anywhere: bool = True) -> Stream:
+    def find(self, project_key: str, session_id: str, *, anywhere: bool = True) -> SessionObjects:
         """The session that a key names, or else the empty place where it would begin.
 
         Without ``anywhere``, ``any_project`` is not heeded.
@@ -48,12 +48,12 @@ class Access:
         own = self.own(project_key, session_id)
         if own.listing.segments:
             return own
-        others = [stream for stream in own.sessions() if stream.listing.segments]
-        for stream in others:
-            if self._is_served(project_key, stream):
-                return stream
+        others = [objects for objects in own.sessions() if objects.listing.segments]
+        for objects in others:
+            if self._is_served(project_key, objects):
+                return objects
         if others and anywhere and self._any_project:
-            chosen = Stream(self.store, session_id, items=own.all_items)
+            chosen = SessionObjects(self.store, session_id, items=own.all_items)
             return own.copy(chosen.listing.segments[0].lineage.scope)
         return own
 
@@ -92,10 +92,10 @@ class Access:
             current = ""
         return self.served_at(project_key) or (current if project_key in keys_of(current) else None)
 
-    def _is_served(self, project_key: str, stream: Stream) -> bool:
+    def _is_served(self, project_key: str, objects: SessionObjects) -> bool:
         directory = self.served_at(project_key)
-        scopes = {segment.lineage.scope[1:] for segment in stream.listing.segments}
-        nodes = settled_tree(stream).nodes.values()
+        scopes = {segment.lineage.scope[1:] for segment in objects.listing.segments}
+        nodes = settled_tree(objects).nodes.values()
         for origin in {node.header.origin for node in nodes}:
             keys = keys_of(origin.cwd)
             if project_key in keys and any(self.store.scope(key)[1:] in scopes for key in keys):

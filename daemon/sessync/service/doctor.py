@@ -16,7 +16,7 @@ from sessync.service.loop.watcher import Watcher
 from sessync.service.setup.managers import ServiceState, service_for, service_state
 from sessync.settings import Settings
 from sessync.store.store import Store
-from sessync.sync.local.batch import guarded
+from sessync.sync.local.batch import catch_expected
 from sessync.sync.local.host import Host
 
 
@@ -56,7 +56,7 @@ def diagnose(load: Callable[[], Settings]) -> Iterator[tuple[str, Finding]]:
 
 def _result(check: Callable[[Host], Finding], host: Host) -> Finding:
     found: list[Finding] = []
-    error = guarded(lambda: found.append(check(host)))
+    error = catch_expected(lambda: found.append(check(host)))
     return Finding.of(str(error)) if error else found[0]
 
 

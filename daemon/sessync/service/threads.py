@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, NoReturn, TypeVar
 
 from sessync import log
 from sessync.errors import SessyncError
-from sessync.sync.local.batch import guarded
+from sessync.sync.local.batch import catch_expected
 
 if TYPE_CHECKING:
     import asyncio
@@ -39,10 +39,10 @@ class Backoff:
         self.failures = 0
 
 
-def attempt(job: Callable[[], object]) -> SessyncError | None:
-    """Like ``guarded``, for a process that must outlive a bug too."""
+def catch_all(job: Callable[[], object]) -> SessyncError | None:
+    """Like ``catch_expected``, for a process that must outlive a bug too."""
     try:
-        return guarded(job)
+        return catch_expected(job)
     except Exception as error:
         # The exception's text is left out: it may quote a transcript.
         frame = traceback.extract_tb(error.__traceback__)[-1]
@@ -55,7 +55,7 @@ def spawn(name: str, job: Callable[[], T]) -> Future[T]:
     outcome.set_running_or_notify_cancel()
 
     def run() -> None:
-        if error := attempt(lambda: outcome.set_result(job())):
+        if error := catch_all(lambda: outcome.set_result(job())):
             outcome.set_exception(error)
 
     threading.Thread(target=run, name=f"sessync-{name}", daemon=True).start()
@@ -68,7 +68,7 @@ def in_thread(name: str, job: Callable[[], T]) -> "asyncio.Future[T]":
     return asyncio.wrap_future(spawn(name, job))
 
 
-class Chore:
+class PeriodicThread:
     """Repeats a step in its own thread. The step returns how long to rest unless woken."""
 
     def __init__(self, name: str, step: Callable[[], float], stopping: threading.Event) -> None:
@@ -84,7 +84,7 @@ class Chore:
 
     def _run(self) -> None:
         while not self._stopping.is_set():
-            if error := attempt(self._step_and_rest):
+            if error := catch_all(self._step_and_rest):
                 log.warning(f"{self._name} failed", error=str(error))
                 self._rest(self._retry.next())
 

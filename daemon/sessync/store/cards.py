@@ -12,7 +12,7 @@ from sessync.store.branches import Branch
 from sessync.store.catalog import Card
 from sessync.store.commit import ROOT
 from sessync.store.names import Marker, token
-from sessync.store.objects import Node, Stream
+from sessync.store.objects import Node, SessionObjects
 
 
 def card_for(tip: Node, *, ref: str = "", sdk_summary: bytes = b"") -> Card:
@@ -31,7 +31,7 @@ def card_for(tip: Node, *, ref: str = "", sdk_summary: bytes = b"") -> Card:
 
 
 def publish(
-    stream: Stream,
+    objects: SessionObjects,
     tip: Node,
     *,
     card: Card | None = None,
@@ -43,30 +43,30 @@ def publish(
     ``backdated`` files it in the feed under its last activity. That suits the first upload of an
     old session, which no follower wants and which would otherwise crowd out recent ones.
     """
-    store, card = stream.store, card or card_for(tip)
+    store, card = objects.store, card or card_for(tip)
     store.set_up()
     uploaded = catalog.now_ms(store)
     for earlier in catalog.parse_names(replacing):
         uploaded = max(uploaded, earlier.uploaded + 1)
     names = catalog.names_for(store, card, min(uploaded, card.updated) if backdated else uploaded)
-    objects = dict.fromkeys(names, catalog.encode(card))
+    bodies = dict.fromkeys(names, catalog.encode(card))
     if tip.header.parent != ROOT:
         # Without this witness, a session that lost its newest object would just look shorter.
-        objects[stream.prefix + Marker("tip", tip.lineage, card.depth, card.tip).name] = b""
-    store.map(lambda item: store.put(*item), objects.items())
-    store.tidy([name for name in replacing if name not in objects])
-    return list(objects)
+        bodies[objects.prefix + Marker("tip", tip.lineage, card.depth, card.tip).name] = b""
+    store.map(lambda item: store.put(*item), bodies.items())
+    store.delete_if_allowed([name for name in replacing if name not in bodies])
+    return list(bodies)
 
 
-def ref_of(stream: Stream, tip: Node) -> str:
+def ref_of(objects: SessionObjects, tip: Node) -> str:
     """A session that got its ref after its last commit has that ref on its card alone."""
-    store, card = stream.store, card_for(tip)
+    store, card = objects.store, card_for(tip)
     if card.ref:
         return card.ref
-    shelf = catalog.scan(store, catalog.name_shelf(store, card.origin.folder))
+    prefix = catalog.scan(store, catalog.name_prefix(store, card.origin.folder))
     names = [
         name
-        for name in itertools.takewhile(lambda name: name.updated >= card.updated, shelf)
+        for name in itertools.takewhile(lambda name: name.updated >= card.updated, prefix)
         if (name.token, name.tip) == (token(card.id), card.tip[:8])
     ]
     return next((found.ref for found in catalog.read_many(store, names) if found and found.ref), "")

@@ -92,11 +92,11 @@ def names_for(store: Store, card: Card, uploaded: int) -> list[str]:
     )
     names = [f"{FEED}{_END_OF_TIME - uploaded:013}-{tail}"]
     if card.scope != MEMORY_SCOPE:
-        shelves = {name_shelf(store, name) for name in (origin.cwd, origin.folder) if name}
+        prefixes = {name_prefix(store, name) for name in (origin.cwd, origin.folder) if name}
         if card.scope[1:] != store.scope(origin.folder)[1:]:
-            shelves.add(moved_shelf(card.scope))
-        for shelf in sorted(shelves | set(remote_shelves(store, origin))):
-            names.append(f"{shelf}{_END_OF_TIME - updated:013}-{tail}")
+            prefixes.add(moved_prefix(card.scope))
+        for prefix in sorted(prefixes | set(remote_prefixes(store, origin))):
+            names.append(f"{prefix}{_END_OF_TIME - updated:013}-{tail}")
     return names
 
 
@@ -111,18 +111,18 @@ def decode(data: bytes) -> Card:
         raise DamagedError("a card can't be decoded") from error
 
 
-def name_shelf(store: Store, path: str) -> str:
-    """Projects are shelved by their path's last word, which a folder name shares with its cwd."""
+def name_prefix(store: Store, path: str) -> str:
+    """Projects are filed by their path's last word, which a folder name shares with its cwd."""
     words = re.findall("[A-Za-z0-9]+", path) or [""]
     return f"{PROJECTS}{store.digest('shelf', words[-1].lower(), 16)}/"
 
 
-def moved_shelf(scope: str) -> str:
+def moved_prefix(scope: str) -> str:
     """For sessions that have left the folder or project key that they began under."""
     return f"{PROJECTS}{scope[1:]}/"
 
 
-def remote_shelves(store: Store, origin: Origin) -> list[str]:
+def remote_prefixes(store: Store, origin: Origin) -> list[str]:
     keys = ("\0".join([remote, *origin.subdir]) for remote in origin.remotes)
     return [f"{PROJECTS}{store.digest('remote', key, 16)}/" for key in keys]
 

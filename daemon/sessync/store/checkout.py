@@ -8,13 +8,13 @@ from pathlib import Path
 
 from sessync.remap.origin import Origin
 from sessync.store.branches import Branch
-from sessync.store.objects import Stream
+from sessync.store.objects import SessionObjects
 from sessync.store.replay import Renderer
 
 
 @contextlib.contextmanager
 def checked_out(
-    stream: Stream,
+    objects: SessionObjects,
     branch: Branch,
     *,
     wanted: Callable[[str], bool] = lambda _path: True,
@@ -30,9 +30,12 @@ def checked_out(
 
         def render() -> Renderer:
             renderer = Renderer(lambda _logical: next(names), here, rules, wanted=wanted)
-            steps = stream.chain(branch.tip.id, branch.tip.header.depth)
-            renderer.replay(stream.commits(steps))
-            renderer.unite(stream, branch, {})
+            steps = objects.chain(branch.tip.id, branch.tip.header.depth)
+            renderer.replay(objects.commits(steps))
+            renderer.unite(objects, branch, {})
             return renderer
 
-        yield {logical: file.path for logical, file in stream.attempt(render).files.items()}
+        yield {
+            logical: file.path
+            for logical, file in objects.retry_if_listing_changed(render).files.items()
+        }

@@ -11,7 +11,7 @@ from sessync.claude.summary import split_marks
 from sessync.store import catalog
 from sessync.store.commit import ROOT
 from sessync.store.names import Lineage, Marker, Segment, token
-from sessync.store.objects import Stream
+from sessync.store.objects import SessionObjects
 from sessync.store.refs import all_refs
 from sessync.store.store import Store
 from sessync.store.tree import Tree, settled_tree
@@ -20,48 +20,50 @@ _NO_COMMIT = "0" * 32
 _OUT_OF_REACH = 10**10 - 1
 
 
-def deleted_marks(stream: Stream, markers: Iterable[Marker]) -> set[bytes]:
+def deleted_marks(objects: SessionObjects, markers: Iterable[Marker]) -> set[bytes]:
     """Every conversation that was deleted under these markers, and the empty one."""
-    bodies = stream.store.map(lambda m: stream.store.backend.get(stream.prefix + m.name), markers)
+    bodies = objects.store.map(
+        lambda m: objects.store.backend.get(objects.prefix + m.name), markers
+    )
     return {b""} | {mark for body in bodies for mark in split_marks(body)}
 
 
-def delete_session(stream: Stream, *, unless_active_since: int | None = None) -> bool:
+def delete_session(objects: SessionObjects, *, unless_active_since: int | None = None) -> bool:
     """Remove a session's commits. Follow with ``forget`` for its cards and refs.
 
     With ``unless_active_since``, a session that was active since then, or that gains a commit
     while this runs, is kept, and the result is false.
     """
-    store, tree = stream.store, settled_tree(stream)
+    store, tree = objects.store, settled_tree(objects)
     nodes = tree.nodes.values()
     activity = (node.header.summary.activity or node.header.time for node in nodes)
     if unless_active_since is not None and max(activity, default=0) >= unless_active_since:
         return False
-    listing = stream.listing
-    lineages = {item.lineage for item in listing.items} or {Lineage(stream.scope or "")}
+    listing = objects.listing
+    lineages = {item.lineage for item in listing.items} or {Lineage(objects.scope or "")}
     markers = [_marker(lineage, listing.segments) for lineage in sorted(lineages)]
-    marks = b"".join(dict.fromkeys(_marks(stream, tree)))
+    marks = b"".join(dict.fromkeys(_marks(objects, tree)))
     closed = {marker.lineage for marker in listing.deletions}
     for marker in markers:
         if marker not in listing.deletions and (marker.depth or marker.lineage not in closed):
-            store.put(stream.prefix + marker.name, marks)
+            store.put(objects.prefix + marker.name, marks)
 
     known = {item.tip for item in listing.items if isinstance(item, Segment)} | set(tree.nodes)
-    stream.refresh()
-    segments = [item for item in stream.listing.items if isinstance(item, Segment)]
-    late = [s for s in segments if s.tip not in known and not stream.listing.is_open(s.lineage)]
+    objects.refresh()
+    segments = [item for item in objects.listing.items if isinstance(item, Segment)]
+    late = [s for s in segments if s.tip not in known and not objects.listing.is_open(s.lineage)]
     if late and unless_active_since is not None:
         return False  # The closed epoch stays readable, and writers go on in the next.
-    remove_closed(stream)
+    remove_closed(objects)
     return True
 
 
-def _marks(stream: Stream, tree: Tree) -> Iterator[bytes]:
+def _marks(objects: SessionObjects, tree: Tree) -> Iterator[bytes]:
     for node in (*tree.nodes.values(), *tree.cut_off):
         yield from split_marks(node.header.marks) or [node.header.summary.mark]
-    if tree.problems or not stream.listing.items:  # Cards know what lost commits held.
-        feed = catalog.scan(stream.store, catalog.FEED, 1000)
-        cards = catalog.read_many(stream.store, [n for n in feed if n.token == token(stream.id)])
+    if tree.problems or not objects.listing.items:  # Cards know what lost commits held.
+        feed = catalog.scan(objects.store, catalog.FEED, 1000)
+        cards = catalog.read_many(objects.store, [n for n in feed if n.token == token(objects.id)])
         yield from (card.summary.mark for card in cards if card)
 
 
@@ -70,39 +72,39 @@ def _marker(lineage: Lineage, segments: list[Segment]) -> Marker:
     return Marker("deleted", lineage, last.depth if last else 0, last.tip if last else _NO_COMMIT)
 
 
-def remove_closed(stream: Stream) -> None:
+def remove_closed(objects: SessionObjects) -> None:
     """Remove what the markers cover, the roots first, until a listing shows nothing left."""
     while doomed := [
         item
-        for item in stream.listing.items
-        if not stream.listing.is_open(item.lineage) and item not in stream.listing.deletions
+        for item in objects.listing.items
+        if not objects.listing.is_open(item.lineage) and item not in objects.listing.deletions
     ]:
         roots = [item for item in doomed if isinstance(item, Segment) and item.parent == ROOT]
         for lineage, count in Counter(root.lineage for root in roots).items():
             if count > 1:  # They don't go in one step, and the rest would look like damage.
                 last_word = Marker("deleted", lineage, _OUT_OF_REACH, _NO_COMMIT)
-                stream.store.put(stream.prefix + last_word.name, b"")
+                objects.store.put(objects.prefix + last_word.name, b"")
         for batch in (roots, doomed):
             if batch:
-                stream.store.backend.delete([stream.prefix + item.name for item in batch])
-        stream.refresh()
+                objects.store.backend.delete([objects.prefix + item.name for item in batch])
+        objects.refresh()
 
 
-def forget(store: Store, streams: Iterable[Stream]) -> None:
+def forget(store: Store, stored: Iterable[SessionObjects]) -> None:
     """Remove the cards and refs of deleted sessions, in one pass over the catalog."""
-    deleted = {token(stream.id): stream for stream in streams}
+    deleted = {token(objects.id): objects for objects in stored}
     if not deleted:
         return
 
     def is_deleted(session_token: str, scope: str) -> bool:
-        stream = deleted.get(session_token)
-        return stream is not None and any(
-            m.lineage.scope == scope for m in stream.listing.deletions
+        objects = deleted.get(session_token)
+        return objects is not None and any(
+            m.lineage.scope == scope for m in objects.listing.deletions
         )
 
     cards = [n for n in catalog.scan(store, "catalog/", 1000) if is_deleted(n.token, n.scope)]
-    for stream in deleted.values():
-        stream.refresh()  # A host whose copy went on may have uploaded it again, with a new card.
+    for objects in deleted.values():
+        objects.refresh()  # A host whose copy went on may have uploaded it again, with a new card.
     names = [name.name for name in cards if not deleted[name.token].listing.segments]
     for entries in all_refs(store):
         own = [entry for entry in entries if is_deleted(token(entry.session_id), entry.scope)]

@@ -65,9 +65,9 @@ def rows_of(tree: Tree, *, every_commit: bool = False, ends: Container[str] = ()
     A row ends where the tree branches, the host changes or a rewrite begins or ends, and at each
     commit in ``ends``.
     """
-    tips = {other.tip.id: Tip.BOOKKEEPING for fork in tree.forks for other in fork.absorbed}
-    tips |= {fork.tip.id: Tip.FORK for fork in tree.forks}
-    tips |= {fork.tip.id: Tip.DEFAULT for fork in tree.forks[:1]}
+    tips = {other.tip.id: Tip.BOOKKEEPING for fork in tree.conversations for other in fork.absorbed}
+    tips |= {fork.tip.id: Tip.FORK for fork in tree.conversations}
+    tips |= {fork.tip.id: Tip.DEFAULT for fork in tree.conversations[:1]}
     children = Counter(node.header.parent for node in tree.nodes.values())
     rows: list[Row] = []
     row_of: dict[str, Row] = {}

@@ -15,7 +15,7 @@ from sessync.remap.origin import Origin
 from sessync.store import catalog
 from sessync.store.catalog import Card, CardName
 from sessync.store.names import SCOPE, id_of, token
-from sessync.store.objects import Stream
+from sessync.store.objects import SessionObjects
 from sessync.store.store import Store
 
 Found = list[CardName]
@@ -56,11 +56,11 @@ def in_project(
     places = [here.cwd, *filter(None, back)]
     hashes = {catalog.place_hash(store, place) for place in places}
     home = catalog.home_hash(store, here) if here.home_relative is not None else None
-    own_remotes = catalog.remote_shelves(store, here)
-    shelves = {catalog.name_shelf(store, place) for place in places}
-    sources = [catalog.scan(store, shelf) for shelf in own_remotes] + [
-        (n for n in catalog.scan(store, shelf) if n.cwd in hashes or n.home_relative == home)
-        for shelf in sorted(shelves)
+    own_remotes = catalog.remote_prefixes(store, here)
+    prefixes = {catalog.name_prefix(store, place) for place in places}
+    sources = [catalog.scan(store, prefix) for prefix in own_remotes] + [
+        (n for n in catalog.scan(store, prefix) if n.cwd in hashes or n.home_relative == home)
+        for prefix in sorted(prefixes)
     ]
     return by_session(heapq.merge(*sources, key=lambda name: -name.updated))
 
@@ -68,8 +68,8 @@ def in_project(
 def under_key(store: Store, project_key: str) -> Iterator[CardName]:
     """The cards of the sessions that began under an SDK project key or a folder of that name."""
     scope = store.scope(project_key)
-    shelves = (catalog.name_shelf(store, project_key), catalog.moved_shelf(scope))
-    scans = (catalog.scan(store, shelf, first=1000) for shelf in shelves)
+    prefixes = (catalog.name_prefix(store, project_key), catalog.moved_prefix(scope))
+    scans = (catalog.scan(store, prefix, first=1000) for prefix in prefixes)
     names = heapq.merge(*scans, key=lambda name: -name.updated)
     return (name for name in names if name.scope[1:] == scope[1:])
 
@@ -112,25 +112,25 @@ def read_cards(
     return list({(card.id, card.scope[1:]): card for card in cards}.values())[:limit]
 
 
-def find_session(store: Store, text: str) -> Stream:
+def find_session(store: Store, text: str) -> SessionObjects:
     """The session with this id, or the only one that starts so. ``ID@SCOPE`` names a tenant's."""
     match = re.fullmatch(rf"(.+?)(?:@({SCOPE}))?", text.strip(), re.DOTALL)
     if not match:
         raise UsageError("The session id is empty. `sessync list` shows the ids.")
     wanted, scope = match[1], match[2]
     for spelling in dict.fromkeys([wanted, wanted.lower()]):
-        stream = Stream(store, spelling, scope)
-        if stream.all_items:
-            return stream
+        objects = SessionObjects(store, spelling, scope)
+        if objects.all_items:
+            return objects
         folders = store.backend.list(f"sessions/{token(spelling)}", shallow=True, limit=20).names
-        streams = [Stream(store, id_of(folder), scope) for folder in folders]
-        if len(streams) > 1:
-            streams = [stream for stream in streams if stream.listing.segments]
-        if len(streams) > 1:
-            ids = ", ".join(stream.id for stream in streams[:3])
+        stored = [SessionObjects(store, id_of(folder), scope) for folder in folders]
+        if len(stored) > 1:
+            stored = [objects for objects in stored if objects.listing.segments]
+        if len(stored) > 1:
+            ids = ", ".join(objects.id for objects in stored[:3])
             raise UsageError(f"Several ids start with {wanted!r}, such as {ids}. Give more of it.")
-        if streams:
-            return streams[0]
+        if stored:
+            return stored[0]
     for name in catalog.scan(store, catalog.FEED, first=1000):
         if name.token.startswith(token(wanted)) and not name.is_memory:
             raise missing_data(name.token)

@@ -150,7 +150,7 @@ class Listing:
         return all(marker.depth <= depth for marker in self.deletions if marker.lineage == lineage)
 
 
-def essential(segments: Iterable[Segment]) -> list[Segment]:
+def without_packed(segments: Iterable[Segment]) -> list[Segment]:
     """Drop the objects that the names show to be inside a pack. The rest come parents first."""
     covered_from: dict[str, int] = {}
     kept = []

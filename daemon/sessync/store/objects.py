@@ -48,7 +48,7 @@ class Step:
     last: str
 
 
-class Stream:
+class SessionObjects:
     """A view for one operation on one thread. It lists once, until ``refresh`` is called.
 
     ``scope`` chooses among sessions that share the id. With ``strict``, the view holds only what
@@ -93,7 +93,7 @@ class Stream:
         """Spare the listing, for a caller that has just seen that the id is unused."""
         self._items, self._listing = [], None
 
-    def sessions(self) -> list["Stream"]:
+    def sessions(self) -> list["SessionObjects"]:
         """A view of each session with this id. There are several only where tenants share it."""
         groups = group_scopes(item.lineage.scope for item in self.all_items)
         return [self.copy(min(group)) for group in groups]
@@ -103,11 +103,11 @@ class Stream:
         damaged = set(segments)
         self._listing = Listing([item for item in self.listing.items if item not in damaged])
 
-    def copy(self, scope: str | None = None) -> "Stream":
+    def copy(self, scope: str | None = None) -> "SessionObjects":
         """A view that shares the listing, but not the downloads, which go when it does."""
-        return Stream(self.store, self.id, scope or self.scope, items=self._items)
+        return SessionObjects(self.store, self.id, scope or self.scope, items=self._items)
 
-    def attempt(
+    def retry_if_listing_changed(
         self, read: Callable[[], T], *, has_gap: Callable[[T], object] = lambda _: False
     ) -> T:
         """Run a read, again if it failed or found a gap and the listing has changed since.
@@ -265,7 +265,7 @@ class Stream:
         return (held or groups or [set()])[0]
 
 
-def all_streams(store: Store, area: str = "sessions") -> list[Stream]:
+def all_objects(store: Store, area: str = "sessions") -> list[SessionObjects]:
     """Every id under ``sessions`` or ``memory``, already listed, from one pass over the store."""
     items: dict[str, list[Item]] = {}
     for name in list_all(store.backend, f"{area}/"):
@@ -273,7 +273,7 @@ def all_streams(store: Store, area: str = "sessions") -> list[Stream]:
         if item := parse_name(rest):
             items.setdefault(folder, []).append(item)
     scope = MEMORY_SCOPE if area == "memory" else None
-    return [Stream(store, id_of(folder), scope, items=own) for folder, own in items.items()]
+    return [SessionObjects(store, id_of(folder), scope, items=own) for folder, own in items.items()]
 
 
 def _weight(segment: Segment) -> int:

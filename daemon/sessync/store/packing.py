@@ -12,7 +12,7 @@ from sessync.backends.base import MissingObjectError
 from sessync.store import commit as codec
 from sessync.store.commit import Commit
 from sessync.store.names import FULL, Segment
-from sessync.store.objects import Step, Stream
+from sessync.store.objects import SessionObjects, Step
 
 LOOSE_COMMITS = 32
 """A growing session is packed after this many commits."""
@@ -46,23 +46,23 @@ def plan(steps: Sequence[Step], effort: Effort) -> list[list[Segment]]:
     return [] if effort is Effort.GROWING else _runs(steps, FULL - 1)
 
 
-def pack_branch(stream: Stream, tip: str, depth: int, effort: Effort) -> int:
+def pack_branch(objects: SessionObjects, tip: str, depth: int, effort: Effort) -> int:
     """Pack the chain that leads to a commit, and return the number of packs written."""
     written = 0
     try:
-        while runs := plan(stream.chain(tip, depth), effort):
+        while runs := plan(objects.chain(tip, depth), effort):
             before = written
             for run in runs:
-                if not stream.listing.is_open(run[0].lineage):
+                if not objects.listing.is_open(run[0].lineage):
                     return written
-                for segments, commits in _batches(stream, run):
+                for segments, commits in _batches(objects, run):
                     if len(segments) > 1:
-                        _replace(stream, segments, commits)
+                        _replace(objects, segments, commits)
                         written += 1
             if written == before:
                 break
     except MissingObjectError:
-        stream.refresh()  # Another packer, or a deletion, got there first.
+        objects.refresh()  # Another packer, or a deletion, got there first.
     return written
 
 
@@ -74,13 +74,15 @@ def _runs(steps: Sequence[Step], top_level: int) -> list[list[Segment]]:
     return [run for run in runs if len(run) > 1]
 
 
-def _batches(stream: Stream, run: list[Segment]) -> Iterator[tuple[list[Segment], list[Commit]]]:
-    own = {s: stream.store.recently_written.get(stream.prefix + s.name) for s in run}
-    downloads = stream.ahead([segment for segment in run if not own[segment]])
+def _batches(
+    objects: SessionObjects, run: list[Segment]
+) -> Iterator[tuple[list[Segment], list[Commit]]]:
+    own = {s: objects.store.recently_written.get(objects.prefix + s.name) for s in run}
+    downloads = objects.ahead([segment for segment in run if not own[segment]])
     segments: list[Segment] = []
     commits: list[Commit] = []
     for segment in run:
-        more = own[segment] or stream.read(next(downloads))
+        more = own[segment] or objects.read(next(downloads))
         if segments and (_is_full(commits) or _size(commits + more) > codec.MAX_FRAME_BYTES):
             yield segments, commits
             segments, commits = [], []
@@ -89,37 +91,37 @@ def _batches(stream: Stream, run: list[Segment]) -> Iterator[tuple[list[Segment]
     yield segments, commits
 
 
-def _replace(stream: Stream, segments: list[Segment], commits: list[Commit]) -> None:
+def _replace(objects: SessionObjects, segments: list[Segment], commits: list[Commit]) -> None:
     level = FULL if _is_full(commits) else min(FULL - 1, max(s.level for s in segments) + 1)
-    pack = stream.write_segment(segments[0].lineage, commits, level)
-    stream.read(pack)
-    stream.refresh()
-    if not stream.listing.is_open(pack.lineage):
+    pack = objects.write_segment(segments[0].lineage, commits, level)
+    objects.read(pack)
+    objects.refresh()
+    if not objects.listing.is_open(pack.lineage):
         # The pack must not bring a deleted session back. If the deletion is still under way it
         # takes the pack too, and if it was called off, another packer may rely on the pack.
-        left = [s for s in stream.listing.segments if s.lineage == pack.lineage]
-        deleted_at = {marker.commit for marker in stream.listing.deletions}
+        left = [s for s in objects.listing.segments if s.lineage == pack.lineage]
+        deleted_at = {marker.commit for marker in objects.listing.deletions}
         if not left or (left == [pack] and pack.tip in deleted_at):
-            stream.store.tidy([stream.prefix + pack.name])
+            objects.store.delete_if_allowed([objects.prefix + pack.name])
         raise MissingObjectError(pack.name)
     # Only smaller objects go, so two packers can never remove each other's equal packs.
     depths = {commit.id: commit.header.depth for commit in commits}
     inside = [
-        stream.prefix + segment.name
-        for segment in stream.listing.segments
+        objects.prefix + segment.name
+        for segment in objects.listing.segments
         if segment.tip in depths and segment.first_depth >= pack.first_depth
         if segment.count < pack.count
     ]
     passed = [
-        stream.prefix + witness.name
-        for witness in stream.listing.witnesses
+        objects.prefix + witness.name
+        for witness in objects.listing.witnesses
         if witness.commit in depths
-        and witness.depth < max(w.depth for w in stream.listing.witnesses)
+        and witness.depth < max(w.depth for w in objects.listing.witnesses)
         if witness.commit != pack.tip
     ]
-    stream.store.tidy(inside + passed)
+    objects.store.delete_if_allowed(inside + passed)
     for name in inside:
-        stream.store.recently_written.drop(name)
+        objects.store.recently_written.drop(name)
 
 
 def _size(commits: list[Commit]) -> int:

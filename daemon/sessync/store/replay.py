@@ -13,7 +13,7 @@ from sessync.remap.lines import Rewriter, is_remapped
 from sessync.remap.origin import Origin, Translator
 from sessync.store.branches import Branch, own_part
 from sessync.store.commit import Commit, Record
-from sessync.store.objects import Step, Stream
+from sessync.store.objects import SessionObjects, Step
 from sessync.system.files import CHUNK_BYTES
 
 
@@ -82,15 +82,15 @@ class Renderer:
         finally:
             self._close()
 
-    def unite(self, stream: Stream, branch: Branch, have: dict[str, str]) -> None:
+    def unite(self, objects: SessionObjects, branch: Branch, have: dict[str, str]) -> None:
         """Add the side files of absorbed branches. ``have`` gives the source of those in place."""
-        for source, paths, steps in _donations(stream, branch):
+        for source, paths, steps in _donations(objects, branch):
             if wanted := {
                 path for path in paths if have.get(path) != source and self._wanted(path)
             }:
                 for path in wanted:
                     self.files.pop(path, None)
-                self.replay(stream.commits(steps), only=wanted, source=source)
+                self.replay(objects.commits(steps), only=wanted, source=source)
 
     def start(self, logical: str) -> None:
         """Render a file that no commit has changed: as its seed, or empty."""
@@ -163,7 +163,9 @@ class Renderer:
         return None if translator.is_identity else rewriter
 
 
-def _donations(stream: Stream, branch: Branch) -> Iterator[tuple[str, set[str], list[Step]]]:
+def _donations(
+    objects: SessionObjects, branch: Branch
+) -> Iterator[tuple[str, set[str], list[Step]]]:
     """For each absorbed branch, the side files that only it has changed since the two parted."""
     taken = {TRANSCRIPT}
     for donor in branch.absorbed:
@@ -179,7 +181,7 @@ def _donations(stream: Stream, branch: Branch) -> Iterator[tuple[str, set[str], 
             }
             steps = [
                 step
-                for step in stream.chain(donor.tip.id, donor.tip.header.depth)
+                for step in objects.chain(donor.tip.id, donor.tip.header.depth)
                 if not holders.isdisjoint(range(step.segment.first_depth, step.segment.depth + 1))
             ]
             yield donor.tip.id, paths, steps

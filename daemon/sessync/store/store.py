@@ -94,7 +94,7 @@ class Store:
         self.set_up()
         self.backend.put(name, data)
 
-    def tidy(self, names: Sequence[str]) -> bool:
+    def delete_if_allowed(self, names: Sequence[str]) -> bool:
         """Remove objects that are no longer needed, if this host is allowed to."""
         if names and self._may_delete:
             try:

@@ -7,15 +7,15 @@ from sessync.claude.summary import Summary, split_marks
 from sessync.errors import DamagedError, NoSuchSessionError, UsageError
 from sessync.store.branches import Branch, branch_at, resolve
 from sessync.store.commit import ROOT
-from sessync.store.names import Item, Segment, essential, is_one_chain
-from sessync.store.objects import Node, Stream
+from sessync.store.names import Item, Segment, is_one_chain, without_packed
+from sessync.store.objects import Node, SessionObjects
 
 
 @dataclass(slots=True)
 class Tree:
     nodes: dict[str, Node] = field(default_factory=dict)
     """The commits with an unbroken chain to a root, parents first."""
-    forks: list[Branch] = field(default_factory=list)
+    conversations: list[Branch] = field(default_factory=list)
     unreadable: dict[Segment, str] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
     """Damage that may hide conversation."""
@@ -28,7 +28,7 @@ class Tree:
     def has_stranded_lines(self) -> bool:
         """Whether cut-off commits hold messages that no sound branch has, as after a compaction."""
         marks = (mark for node in self.cut_off for mark in split_marks(node.header.marks))
-        return any(not any(fork.contains(mark) for fork in self.forks) for mark in marks)
+        return any(not any(fork.contains(mark) for fork in self.conversations) for mark in marks)
 
     def version(self, commit_prefix: str) -> Branch:
         found = [n for n in self.nodes.values() if n.id.startswith(commit_prefix.lower())]
@@ -40,40 +40,45 @@ class Tree:
             raise UsageError(
                 f"{len(found)} versions start with {commit_prefix!r}. Give more of it."
             )
-        head = next((fork for fork in self.forks if fork.tip.id == found[0].id), None)
+        head = next((fork for fork in self.conversations if fork.tip.id == found[0].id), None)
         return head or branch_at(self.nodes, found[0])
 
-    def require_sound(self, stream: Stream) -> None:
+    def require_sound(self, objects: SessionObjects) -> None:
         if not self.problems:
             return
         advice = "Run `sessync check --repair` on a host that still has it."
-        if self.forks:
+        if self.conversations:
             advice += (
                 " The last sound version comes back with "
-                f"`sessync restore {stream.id} --at {self.forks[0].tip.id[:12]}`."
+                f"`sessync restore {objects.id} --at {self.conversations[0].tip.id[:12]}`."
             )
         raise DamagedError(f"{self.problems[0]} {advice}")
 
 
 def load_tree(
-    stream: Stream, *, every_object: bool = False, known: Mapping[str, Summary] | None = None
+    objects: SessionObjects,
+    *,
+    every_object: bool = False,
+    known: Mapping[str, Summary] | None = None,
 ) -> Tree:
     """Read every commit's header. Objects inside a pack are read only with ``every_object``.
 
     ``known`` says, from cards, what some commits held, in case they are lost.
     """
-    tree, segments = Tree(), stream.listing.segments
+    tree, segments = Tree(), objects.listing.segments
     readable: dict[Segment, list[Node]] = {}
     while True:
         usable = [segment for segment in segments if segment not in tree.unreadable]
-        wanted = [s for s in (usable if every_object else essential(usable)) if s not in readable]
+        wanted = [
+            s for s in (usable if every_object else without_packed(usable)) if s not in readable
+        ]
         if not wanted:
             break
-        cached = [s for s in wanted if stream.has_headers(s)]
-        for source in (cached, stream.ahead([s for s in wanted if not stream.has_headers(s)])):
+        cached = [s for s in wanted if objects.has_headers(s)]
+        for source in (cached, objects.ahead([s for s in wanted if not objects.has_headers(s)])):
             for segment in source:
                 try:
-                    readable[segment] = stream.nodes(segment)
+                    readable[segment] = objects.nodes(segment)
                 except DamagedError as error:
                     tree.unreadable[segment] = str(error)
 
@@ -85,39 +90,43 @@ def load_tree(
             tree.nodes[node.id] = node
         else:
             tree.cut_off.append(node)
-    tree.forks = resolve(tree.nodes)
-    _account_for_damage(stream, tree, known or {})
+    tree.conversations = resolve(tree.nodes)
+    _account_for_damage(objects, tree, known or {})
     return tree
 
 
-def settled_tree(stream: Stream) -> Tree:
+def settled_tree(objects: SessionObjects) -> Tree:
     """A tree whose problems are damage, and not another host's work in progress."""
-    return stream.attempt(lambda: load_tree(stream), has_gap=lambda tree: tree.problems)
+    return objects.retry_if_listing_changed(
+        lambda: load_tree(objects), has_gap=lambda tree: tree.problems
+    )
 
 
-def load_forks(stream: Stream) -> list[Branch]:
+def load_conversations(objects: SessionObjects) -> list[Branch]:
     """The session's conversations. For a single chain, only the last object is read."""
-    listing = stream.listing
-    segments = essential(listing.segments)
+    listing = objects.listing
+    segments = without_packed(listing.segments)
     if not segments and not listing.witnesses:
         gone = "was deleted from the store" if listing.deletions else "is not in the store"
-        raise NoSuchSessionError(f"Session {stream.id} {gone}. `sessync list` shows what is there.")
+        raise NoSuchSessionError(
+            f"Session {objects.id} {gone}. `sessync list` shows what is there."
+        )
     if segments and is_one_chain(segments):
         try:
-            tip = stream.nodes(segments[-1])[-1]
+            tip = objects.nodes(segments[-1])[-1]
             for witness in listing.witnesses:
-                stream.chain(witness.commit, witness.depth, after=witness.depth - 1)
+                objects.chain(witness.commit, witness.depth, after=witness.depth - 1)
             if not tip.header.partial:
                 return [Branch(tip)]
         except DamagedError:
             pass  # The whole tree shows whether the damage matters, and what is still sound.
-    tree = load_tree(stream)
-    tree.require_sound(stream)
-    return tree.forks
+    tree = load_tree(objects)
+    tree.require_sound(objects)
+    return tree.conversations
 
 
-def _account_for_damage(stream: Stream, tree: Tree, known: Mapping[str, Summary]) -> None:
-    listing = stream.listing
+def _account_for_damage(objects: SessionObjects, tree: Tree, known: Mapping[str, Summary]) -> None:
+    listing = objects.listing
     settled = set(tree.nodes) | {
         old for node in tree.nodes.values() for old in node.header.replaces
     }
@@ -138,11 +147,11 @@ def _account_for_damage(stream: Stream, tree: Tree, known: Mapping[str, Summary]
     lost = [s for s in listing.segments if s.tip not in settled and s not in tree.unreadable]
     if lost:
         problem = f"the commits before {min(lost).tip[:12]} are missing or damaged"
-        tree.problems.append(str(stream.damage(problem)))
+        tree.problems.append(str(objects.damage(problem)))
     for witness in listing.witnesses:
         if witness.commit not in settled and not tree.problems:
             problem = f"its newest commit, {witness.commit[:12]}, is missing from the store"
-            tree.problems.append(str(stream.damage(problem)))
+            tree.problems.append(str(objects.damage(problem)))
     if not tree.problems and not tree.has_stranded_lines:
         tree.debris += [
             s for s in listing.segments if s in tree.unreadable or s.tip not in tree.nodes
@@ -158,5 +167,5 @@ def _is_made_up_for(tree: Tree, lost: Summary, written: int) -> bool:
             fork.summary.mark != lost.mark
             or (fork.summary.lines >= lost.lines and fork.tip.header.time > written)
         )
-        for fork in tree.forks
+        for fork in tree.conversations
     )

@@ -9,18 +9,18 @@ from sessync.claude.summary import Summarizer, Summary
 from sessync.remap.origin import Origin
 from sessync.store.commit import COMMIT_BYTES, COMMIT_RECORDS, FORMAT, ROOT, Header, Record
 from sessync.store.names import Lineage
-from sessync.store.objects import Node, Stream
+from sessync.store.objects import Node, SessionObjects
 
 
-class Appender:
+class CommitWriter:
     """One change on top of ``base``, in as many commits as its size needs.
 
     All but the last are partial, so a reader sees the whole change or none of it. The same
     arguments and bytes give the same commits, which makes a retry harmless.
     """
 
-    def __init__(self, stream: Stream, base: Node, origin: Origin, now: int) -> None:
-        self._stream, self._tip, self._origin, self._now = stream, base, origin, now
+    def __init__(self, objects: SessionObjects, base: Node, origin: Origin, now: int) -> None:
+        self._objects, self._tip, self._origin, self._now = objects, base, origin, now
         self._summarizer = Summarizer(base.header.summary, now=now)
         self._records: list[Record] = []
         self._payloads: list[bytes] = []
@@ -64,7 +64,7 @@ class Appender:
             replaces=(),
             partial=partial,
         )
-        self._tip = self._stream.write(self._tip.lineage, header, self._payloads)
+        self._tip = self._objects.write(self._tip.lineage, header, self._payloads)
         self._records, self._payloads, self._room = [], [], COMMIT_BYTES
 
 

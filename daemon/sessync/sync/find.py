@@ -13,7 +13,7 @@ from sessync.remap.placement import real
 from sessync.store import lookup
 from sessync.store.catalog import Card
 from sessync.store.names import token
-from sessync.store.objects import Stream
+from sessync.store.objects import SessionObjects
 from sessync.store.refs import named_sessions
 from sessync.sync.local.host import Host
 
@@ -74,19 +74,19 @@ def moment_of(epoch_ms: int) -> datetime:
     return datetime.fromtimestamp(min(max(epoch_ms, 0), 10**13) / 1000, UTC)
 
 
-def find(host: Host, text: str) -> Stream:
+def find(host: Host, text: str) -> SessionObjects:
     """The stored session that an id or its start names. A sibling's id names its session."""
     try:
         return lookup.find_session(host.store, text)
     except NoSuchSessionError:
-        for sibling in host.state.siblings():
+        for sibling in host.db.siblings():
             if sibling.id.startswith(text.strip().lower()):
-                return Stream(host.store, sibling.session, sibling.lineage.scope)
+                return SessionObjects(host.store, sibling.session, sibling.lineage.scope)
         raise
 
 
-def stream_of(host: Host, card: Card) -> Stream:
-    return Stream(host.store, card.id, card.scope)
+def objects_of(host: Host, card: Card) -> SessionObjects:
+    return SessionObjects(host.store, card.id, card.scope)
 
 
 def list_sessions(host: Host, query: Query) -> list[Card]:
@@ -123,31 +123,31 @@ def _cards(host: Host, query: Query) -> list[Card]:
     return lookup.read_cards(store, found, limit=limit, keep=keep)[query.offset :]
 
 
-def latest(host: Host, cwd: str, rules: Iterable[tuple[str, str]] = ()) -> Stream:
+def latest(host: Host, cwd: str, rules: Iterable[tuple[str, str]] = ()) -> SessionObjects:
     """This project's most recently active session, whichever host it was on."""
     cards = _cards(host, Query(cwd, tuple(rules), limit=1))
     # The catalog doesn't know of a session that was put here with --cwd and went on elsewhere.
-    held = [t for t in host.state.at(real(cwd)) if t.header and not t.is_sibling]
+    held = [t for t in host.db.at(real(cwd)) if t.header and not t.is_sibling]
     for tracked in sorted(held, key=lambda tracked: -tracked.summary.activity)[:1]:
         if not cards or (
             cards[0].id != tracked.session and tracked.summary.activity > cards[0].updated
         ):
-            stream = Stream(host.store, tracked.session, tracked.lineage.scope)
-            if stream.listing.segments:
-                return stream
+            objects = SessionObjects(host.store, tracked.session, tracked.lineage.scope)
+            if objects.listing.segments:
+                return objects
     if not cards:
         raise NoSuchSessionError(
             "The store has no session for this project. `sessync list` shows all projects, "
             "and `sessync restore ID --cwd .` brings any session here."
         )
-    return existing(stream_of(host, cards[0]))
+    return existing(objects_of(host, cards[0]))
 
 
-def existing(stream: Stream) -> Stream:
+def existing(objects: SessionObjects) -> SessionObjects:
     """For a session that the catalog names: with no objects it is damaged, not unknown."""
-    if not stream.all_items:
-        raise lookup.missing_data(stream.id)
-    return stream
+    if not objects.all_items:
+        raise lookup.missing_data(objects.id)
+    return objects
 
 
 def _filter(query: Query) -> Callable[[Card], bool] | None:

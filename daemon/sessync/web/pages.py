@@ -20,7 +20,7 @@ from sessync.sync.find import moment_of
 from sessync.sync.local.host import Host
 from sessync.text import age, counted, plain
 from sessync.web import conversation_page, drawing, session_list
-from sessync.web.store_view import Library, Session
+from sessync.web.store_view import Session, StoreView
 
 Query = Mapping[str, str]
 
@@ -32,7 +32,7 @@ class Pages:
     """``flags`` go into the commands that a page offers, so that they mean the same store."""
 
     def __init__(self, host: Host, token: str, flags: Sequence[str]) -> None:
-        self._library, self._token, self._flags = Library(host), token, flags
+        self._store, self._token, self._flags = StoreView(host), token, flags
         self._hues: dict[str, int] = {}
         self._templates = jinja2.Environment(
             loader=jinja2.PackageLoader(__package__ or ""),
@@ -63,7 +63,7 @@ class Pages:
         page = _number(query, "page")
         return self._render(
             "sessions.html",
-            shelf=session_list.shelf_of(self._library.cards(), filters, page),
+            found=session_list.page_of(self._store.cards(), filters, page),
             filters=filters,
             page=page,
             link=functools.partial(self._url, "/", **asdict(filters)),
@@ -104,7 +104,7 @@ class Pages:
         return self._render("problem.html", heading=heading, message=message, advice=advice)
 
     def _open(self, query: Query) -> tuple[Session, Subagent | None, Conversation]:
-        session = self._library.session(query.get("id", ""), query.get("at"))
+        session = self._store.session(query.get("id", ""), query.get("at"))
         agent = session.checkout.find_agent(query["agent"]) if query.get("agent") else None
         return session, agent, session.checkout.conversation(agent, earlier="earlier" in query)
 

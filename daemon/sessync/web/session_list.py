@@ -32,7 +32,7 @@ class Filters:
 
 
 @dataclass(frozen=True, slots=True)
-class Shelf:
+class SessionPage:
     cards: list[Card]
     has_more: bool
     projects: list[tuple[str, int]]
@@ -41,12 +41,12 @@ class Shelf:
     counts_all: bool
 
 
-def shelf_of(cards: Iterator[Card], filters: Filters, page: int) -> Shelf:
+def page_of(cards: Iterator[Card], filters: Filters, page: int) -> SessionPage:
     newest = list(itertools.islice(cards, COUNTED_SESSIONS))
     start = (page - 1) * PAGE_SESSIONS
     matching = filter(filters.match, itertools.chain(newest, cards))
     found = list(itertools.islice(matching, start, start + PAGE_SESSIONS + 1))
-    return Shelf(
+    return SessionPage(
         cards=found[:PAGE_SESSIONS],
         has_more=len(found) > PAGE_SESSIONS,
         projects=Counter(project_of(card.origin) for card in newest).most_common(),

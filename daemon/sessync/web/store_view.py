@@ -17,7 +17,7 @@ from sessync.store.branches import Branch
 from sessync.store.catalog import Card
 from sessync.store.history import Row, rows_of
 from sessync.store.names import Item, token
-from sessync.store.objects import Stream
+from sessync.store.objects import SessionObjects
 from sessync.store.store import Cache
 from sessync.store.tree import Tree
 from sessync.sync import find as finding
@@ -50,7 +50,7 @@ class _Downloads:
     checkouts: Cache[Checkout] = field(default_factory=lambda: Cache(_VERSIONS_KEPT))
 
 
-class Library:
+class StoreView:
     def __init__(self, host: Host) -> None:
         self.host = host
         self._cards: Cache[Card] = Cache(_CARDS_KEPT)
@@ -70,25 +70,25 @@ class Library:
 
     def session(self, name: str, at: str | None) -> Session:
         """Of a damaged session, the sound part. ``tree.problems`` then says what is missing."""
-        stream = finding.find(self.host, name)
-        downloads = self._downloads(stream)
+        objects = finding.find(self.host, name)
+        downloads = self._downloads(objects)
         with downloads.lock:
-            if downloads.listed != stream.all_items or downloads.tree.problems:
-                downloads.tree, downloads.listed = view.whole_tree(stream), stream.all_items
+            if downloads.listed != objects.all_items or downloads.tree.problems:
+                downloads.tree, downloads.listed = view.whole_tree(objects), objects.all_items
             tree = downloads.tree
-            if not tree.forks:
-                tree.require_sound(stream)
-            branch = view.choose_branch(self.host, stream, name, at, tree)
+            if not tree.conversations:
+                tree.require_sound(objects)
+            branch = view.choose_branch(self.host, objects, name, at, tree)
             key = " ".join(one.tip.id for one in (branch, *branch.absorbed))
-            checkout = downloads.checkouts.get(key) or _check_out(stream, branch)
+            checkout = downloads.checkouts.get(key) or _check_out(objects, branch)
             downloads.checkouts.put(key, checkout, 1)
-        usual = view.choose_branch(self.host, stream, stream.id, None, tree)
-        held = view.local_ids(self.host, stream, tree.forks)
+        usual = view.choose_branch(self.host, objects, objects.id, None, tree)
+        held = view.local_ids(self.host, objects, tree.conversations)
         rows = rows_of(tree, ends={*held, branch.tip.id})
         return Session(tree, rows, branch, branch is usual, held, checkout)
 
-    def _downloads(self, stream: Stream) -> _Downloads:
-        key = f"{stream.prefix}{stream.scope}"
+    def _downloads(self, objects: SessionObjects) -> _Downloads:
+        key = f"{objects.prefix}{objects.scope}"
         with self._lock:
             downloads = self._sessions.get(key) or _Downloads()
             self._sessions.put(key, downloads, 1)
@@ -100,9 +100,9 @@ def _key(names: lookup.Found) -> str:
     return " ".join(name.name for name in names)
 
 
-def _check_out(stream: Stream, branch: Branch) -> Checkout:
+def _check_out(objects: SessionObjects, branch: Branch) -> Checkout:
     """The files go with the last reference, as a request may outlast the cache's, or at exit."""
     files = contextlib.ExitStack()
-    checkout = Checkout(files.enter_context(view.fetched(stream, branch)))
+    checkout = Checkout(files.enter_context(view.fetched(objects, branch)))
     weakref.finalize(checkout, files.close)
     return checkout

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from sessync.errors import SessyncError
-from sessync.ops.ref_job import RefRun
+from sessync.ops.ref_job import RefJob
 from sessync.service.client import call
 from sessync.store.refs import read_ref
 from sessync.sync.local.host import Host
@@ -26,7 +26,7 @@ def ref_of(machine):
 
 
 def earlier_job(machine):
-    run = RefRun(Host(settings_of(machine)), "pr-1", str(machine.project()))
+    run = RefJob(Host(settings_of(machine)), "pr-1", str(machine.project()))
     run.start()
     session = Session(settings_of(machine), machine.project()).say("an earlier job")
     run.finish()

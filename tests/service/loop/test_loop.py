@@ -103,7 +103,7 @@ def test_events_bring_new_sessions_side_files_and_memory(rig):
 
 
 def test_a_config_dir_that_does_not_exist_yet_is_waited_for(rig):
-    rig.start(EVENTS_ONLY).contact.tried.wait()
+    rig.start(EVENTS_ONLY).health.tried.wait()
     assert not rig.settings.claude_dir.exists()
     rig.session().say("hello").wait_until_stored()
 
@@ -201,7 +201,7 @@ def test_it_catches_up_by_itself_after_an_outage(rig):
     session = rig.start_watching()
     rig.link.cut()
     session.say("offline")
-    wait_until(lambda: not rig.loop.contact.is_up)
+    wait_until(lambda: not rig.loop.health.is_up)
     new = rig.session().say("also offline")
     assert rig.loop.lag() > 0
     wait_until(lambda: "" in read_status(rig.host).failing)

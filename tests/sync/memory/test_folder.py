@@ -5,7 +5,7 @@ import pytest
 
 from sessync.claude.folders import folder_name
 from sessync.errors import SessyncError
-from sessync.ops.ref_job import RefRun
+from sessync.ops.ref_job import RefJob
 from sessync.ops.status import read_status
 from sessync.sync.memory import bindings as memory
 from sessync.sync.pull.follow import Follower
@@ -183,7 +183,7 @@ def test_a_project_that_is_excluded_later_uploads_no_memory_when_following(world
 
 def test_a_laptop_that_continues_a_refs_session_shares_no_memory_with_the_ref(world):
     def job(runner):
-        run = RefRun(runner.host, "pr-1", str(runner.project))
+        run = RefJob(runner.host, "pr-1", str(runner.project))
         run.start()
         runner.ask(f"on {runner.name}")
         write(runner, {"ci.md": "ci"})
@@ -270,7 +270,7 @@ def test_a_note_written_while_refs_are_switched_stays_with_the_old_ref(world, mo
     runner, listed = world.host("runner"), world.backend.list
 
     def start(peer, ref):
-        run = RefRun(peer.host, ref, str(peer.project))
+        run = RefJob(peer.host, ref, str(peer.project))
         run.start(agent_may_run=False)
         return run
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from sessync.errors import StoreUnavailableError
-from sessync.ops.ref_job import RefRun
+from sessync.ops.ref_job import RefJob
 from sessync.ops.status import read_status
 from sessync.sync.pull.follow import Follower
 from sessync.sync.push.flush import flush
@@ -116,7 +116,7 @@ def test_what_the_cli_swept_stays_in_the_store_and_is_not_pulled_back(world, a, 
 
 
 def test_a_refs_session_is_left_out(a, b, poll):
-    run = RefRun(a.host, "pr-1", str(a.project))
+    run = RefJob(a.host, "pr-1", str(a.project))
     run.start()
     a.ask("in CI")
     run.finish()

@@ -49,7 +49,7 @@ def answer(
 def flush_quietly(settings: Settings, session_id: str) -> None:
     """Through the daemon if one listens, else here. Nobody is watching, so failures are kept."""
     from sessync.service import client
-    from sessync.sync.local.batch import guarded, record
+    from sessync.sync.local.batch import catch_expected, record
     from sessync.sync.local.host import Host
     from sessync.sync.local.scan import pending
     from sessync.sync.push.flush import flush
@@ -62,7 +62,7 @@ def flush_quietly(settings: Settings, session_id: str) -> None:
             flush(host, [item for item in pending(host, folders) if item.local.id == session_id])
 
     # A session that was closed before its first prompt has no transcript.
-    if ClaudeDir(settings.claude_dir).copies_of(session_id) and (error := guarded(send)):
+    if ClaudeDir(settings.claude_dir).copies_of(session_id) and (error := catch_expected(send)):
         record(Host(settings), "", error)
 
 
@@ -76,13 +76,13 @@ def _note(event: _Event) -> dict[str, object] | None:
 
 def _warning(settings: Settings, session_id: str) -> dict[str, object] | None:
     """A ``systemMessage`` is shown to the person, and not to the model."""
-    from sessync.sync.local.batch import guarded
+    from sessync.sync.local.batch import catch_expected
     from sessync.sync.local.host import Host
     from sessync.sync.pull.remote_changes import hosts_that_went_on
 
     host, names = Host(settings), list[str]()
     look = threading.Thread(
-        target=guarded,
+        target=catch_expected,
         args=[lambda: names.extend(hosts_that_went_on(host, session_id))],
         daemon=True,
     )

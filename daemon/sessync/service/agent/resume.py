@@ -11,7 +11,7 @@ from sessync.errors import NoSuchSessionError, UsageError
 from sessync.ops.fork import fork
 from sessync.ops.ref_job import clean_ref
 from sessync.service.agent.command_line import KEY_VARIABLES, has_hook
-from sessync.store.objects import Stream
+from sessync.store.objects import SessionObjects
 from sessync.store.refs import read_ref
 from sessync.sync import find as finding
 from sessync.sync.local.database import Topic
@@ -42,13 +42,13 @@ def local_copy(host: Host, text: str) -> Resumable | None:
     return _resumable(host, newest) if newest else None
 
 
-def ref_stream(host: Host, ref: str, *, in_place: bool) -> Stream:
+def ref_objects(host: Host, ref: str, *, in_place: bool) -> SessionObjects:
     """The ref's own session, or else a new copy of it that the ref doesn't know of."""
     entries = read_ref(host.store, clean_ref(ref))
     if not entries:
         raise NoSuchSessionError("This ref names no session. `sessync list` shows the refs.")
-    stream = finding.existing(Stream(host.store, entries[0].session_id, entries[0].scope))
-    return stream if in_place else finding.find(host, fork(host, stream))
+    objects = finding.existing(SessionObjects(host.store, entries[0].session_id, entries[0].scope))
+    return objects if in_place else finding.find(host, fork(host, objects))
 
 
 def hooks_need_the_key(host: Host) -> bool:
@@ -56,12 +56,12 @@ def hooks_need_the_key(host: Host) -> bool:
     settings = host.settings
     if not any(name in os.environ for name in KEY_VARIABLES) or not has_hook(settings, "Stop"):
         return False
-    store_id = host.state.fact(Topic.HOST, "store", str)
+    store_id = host.db.fact(Topic.HOST, "store", str)
     saved = Keyring(settings.keys_dir).find([store_id] if store_id else [], location(settings))
     return saved != given_key(settings)
 
 
 def _resumable(host: Host, local: LocalSession) -> Resumable:
-    tracked = host.state.get(local)
+    tracked = host.db.get(local)
     cwd = tracked.origin.cwd if tracked else host.claude.first_cwd(local)
     return Resumable(local.id, cwd or "", host.claude.path(local))

@@ -9,7 +9,7 @@ from pathlib import Path
 from sessync.claude.arguments import Arguments, is_claude
 from sessync.claude.entries import read_entries
 from sessync.errors import NoSuchSessionError, UsageError
-from sessync.ops.ref_job import Finished, RefRun
+from sessync.ops.ref_job import Finished, RefJob
 from sessync.remap.origin import describe
 from sessync.service.agent import command_line
 from sessync.service.agent.hooks import MIRRORED
@@ -40,7 +40,7 @@ class Job:
             raise UsageError(
                 f"--ref chooses the session, so leave {self._claude.chooser} out of the command."
             )
-        self._run = RefRun(host, ref, start.cwd) if ref else None
+        self._run = RefJob(host, ref, start.cwd) if ref else None
         self._mirroring = Mirroring(host, run=self._run)
         self._restored: Restored | None = None
         self._id = str(uuid.uuid4())
@@ -98,9 +98,9 @@ class Job:
         request = Request(host.locator(rules=start.rules), start.cwd, force=start.force)
         with contextlib.suppress(NoSuchSessionError):
             if given and given.resumes:
-                stream = finding.find(host, given.resumes)
+                objects = finding.find(host, given.resumes)
                 # Claude takes whole ids only. Other text is a title, or a sibling's id.
-                return restore(host, stream, request) if stream.id == given.resumes else None
+                return restore(host, objects, request) if objects.id == given.resumes else None
             if given and given.continues and not given.chooser:
                 self._send_local_work()
                 return restore(host, finding.latest(host, start.cwd, start.rules), request)

@@ -13,13 +13,13 @@ from aiohttp.typedefs import Handler
 
 from sessync import __version__, errors
 from sessync.errors import NoSuchSessionError, SessyncError, UsageError
-from sessync.ops.ref_job import RefRun
+from sessync.ops.ref_job import RefJob
 from sessync.ops.status import read_status
 from sessync.remap import paths
 from sessync.remap.placement import real
 from sessync.service.client import error_reply
 from sessync.service.daemon import metrics
-from sessync.service.daemon.runtime import Station
+from sessync.service.daemon.runtime import Runtime
 from sessync.service.threads import in_thread
 from sessync.sync import find as finding
 from sessync.sync.pull.restore import Request, Restored, restore
@@ -61,8 +61,8 @@ class _Sessions(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class Api:
-    def __init__(self, station: Station, token: str | None) -> None:
-        self.station, self.is_ready = station, False
+    def __init__(self, runtime: Runtime, token: str | None) -> None:
+        self.runtime, self.is_ready = runtime, False
         self._token = token
         self._slots = asyncio.Semaphore(_REQUESTS_AT_ONCE)
 
@@ -98,7 +98,7 @@ class Api:
         return await handler(request)
 
     async def _healthz(self, _: web.Request) -> web.Response:
-        if not self.station.is_alive():
+        if not self.runtime.is_alive():
             raise web.HTTPServiceUnavailable(text="The mirroring loop has stalled.")
         return _json({"alive": True})
 
@@ -109,25 +109,25 @@ class Api:
 
     async def _metrics(self, _: web.Request) -> web.Response:
         # Outside the slots, which flushes fill during the very outage that metrics should show.
-        body = await in_thread("metrics", lambda: metrics.render(self.station))
+        body = await in_thread("metrics", lambda: metrics.render(self.runtime))
         return web.Response(body=body, headers={"Content-Type": metrics.CONTENT_TYPE})
 
     async def _status(self, _: web.Request) -> web.Response:
-        station, mirroring = self.station, self.station.mirroring
+        runtime, mirroring = self.runtime, self.runtime.mirroring
 
         def read() -> dict[str, Any]:
-            work = mirroring.unsent(everywhere=True) if station.started.is_set() else []
-            return msgspec.structs.asdict(read_status(station.host, work))
+            work = mirroring.unsent(everywhere=True) if runtime.started.is_set() else []
+            return msgspec.structs.asdict(read_status(runtime.host, work))
 
         daemon = {
             "pid": os.getpid(),
             "version": __version__,
             "ready": self.is_ready,
-            "following": station.follows,
-            "store_up": mirroring.contact.is_up,
+            "following": runtime.follows,
+            "store_up": mirroring.health.is_up,
             "lag_seconds": round(mirroring.lag(), 3),
-            "ref": station.run.ref if station.run else None,
-            "session_id": station.run.session_id if station.run and self.is_ready else None,
+            "ref": runtime.run.ref if runtime.run else None,
+            "session_id": runtime.run.session_id if runtime.run and self.is_ready else None,
         }
         return _json(await in_thread("status", read) | daemon)
 
@@ -138,31 +138,31 @@ class Api:
             raise UsageError(f"The query is not valid: {error}.") from None
         _require_absolute(given.cwd)
         query = finding.Query(**msgspec.structs.asdict(given))
-        cards = await self._work(lambda: finding.list_sessions(self.station.host, query))
+        cards = await self._work(lambda: finding.list_sessions(self.runtime.host, query))
         return _json({"sessions": [finding.SessionInfo.of(card) for card in cards]})
 
     async def _flush(self, request: web.Request) -> web.Response:
         given = await _body(request, _Flush)
-        done = await self._work(lambda: self.station.mirroring.flush(given.session_id))
-        if self.station.run and done.id is None:
+        done = await self._work(lambda: self.runtime.mirroring.flush(given.session_id))
+        if self.runtime.run and done.id is None:
             done.warnings.append("No session was started under --cwd, so the ref didn't move.")
         return _json({"durable": True, "session_id": done.id, "warnings": done.warnings})
 
     async def _restore(self, request: web.Request) -> web.Response:
         given = await _body(request, _Restore)
-        result = await self._work(lambda: _restore(self.station, given))
+        result = await self._work(lambda: _restore(self.runtime, given))
         fields = ("id", "cwd", "transcript", "rule", "changed", "siblings", "warnings")
         return _json({name: getattr(result, name) for name in fields})
 
     async def _work(self, job: Callable[[], T]) -> T:
-        if self.station.run and not self.is_ready:
+        if self.runtime.run and not self.is_ready:
             raise errors.StoreUnavailableError("The ref is not restored yet. Wait for /readyz.")
         async with self._slots:
             return await in_thread("request", job)
 
 
-def _restore(station: Station, given: _Restore) -> Restored:
-    host, run = station.host, station.run
+def _restore(runtime: Runtime, given: _Restore) -> Restored:
+    host, run = runtime.host, runtime.run
     if [bool(given.session_id), bool(given.ref), given.latest].count(True) != 1:
         raise UsageError("Give one of session_id, ref and latest.")
     _require_absolute(given.cwd)
@@ -174,7 +174,7 @@ def _restore(station: Station, given: _Restore) -> Restored:
         raise UsageError("ref and latest need cwd, the project's directory on this host.")
     if given.ref is None:
         return restore(host, finding.latest(host, cwd), request)
-    run = run or RefRun(host, given.ref, cwd)
+    run = run or RefJob(host, given.ref, cwd)
     if (run.ref, run.cwd) != (given.ref, real(cwd)):
         raise UsageError("This daemon serves another ref or cwd, and wouldn't mirror that one.")
     result = run.start(force=given.force, dry_run=given.dry_run)

@@ -10,12 +10,12 @@ from sessync.sync.local.host import Host
 from sessync.system.locks import try_lock
 
 
-class Seat:
+class InstanceLock:
     """The kernel frees the lock however the process ends, so none is ever left to break."""
 
     def __init__(self, host: Host) -> None:
         self.path = socket_path(host.settings)
-        self._lock = os.open(host.state.directory / "daemon.lock", os.O_RDWR | os.O_CREAT, 0o600)
+        self._lock = os.open(host.db.directory / "daemon.lock", os.O_RDWR | os.O_CREAT, 0o600)
         try:
             self._take_lock()
             self.socket = self._listen()

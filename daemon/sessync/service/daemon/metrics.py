@@ -7,24 +7,24 @@ from prometheus_client import PROCESS_COLLECTOR, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from sessync.service.daemon.runtime import Station
+from sessync.service.daemon.runtime import Runtime
 from sessync.sync.local.batch import Failure
 from sessync.sync.local.database import Topic
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 
-def render(station: Station) -> bytes:
-    return generate_latest(_Readings(station))
+def render(runtime: Runtime) -> bytes:
+    return generate_latest(_Readings(runtime))
 
 
 @dataclass(frozen=True)
 class _Readings(Collector):
-    station: Station
+    runtime: Runtime
 
     def collect(self) -> Iterator[Metric]:
-        mirroring, host = self.station.mirroring, self.station.host
-        state, backend = host.state, host.backend
+        mirroring, host = self.runtime.mirroring, self.runtime.host
+        state, backend = host.db, host.backend
         unsent = [item for item in mirroring.unsent() if item.has_news]
         gauges = {
             "lag_seconds": ("Age of the oldest unsent change.", mirroring.lag()),
@@ -35,7 +35,7 @@ class _Readings(Collector):
                 len(state.facts(Topic.FAILURE, Failure).keys() - {""}),
             ),
             "forks": ("Forked sessions on this host.", len(state.facts(Topic.FORK, list[str]))),
-            "store_up": ("1 unless the store's last probe failed.", mirroring.contact.is_up),
+            "store_up": ("1 unless the store's last probe failed.", mirroring.health.is_up),
             "last_success_timestamp_seconds": (
                 "When a push, pull or probe last succeeded.",
                 state.fact(Topic.HOST, "last-success", float) or 0,

@@ -14,8 +14,8 @@ from aiohttp import web
 from sessync import log
 from sessync.errors import SessyncError, UsageError
 from sessync.service.daemon.http_api import Api
-from sessync.service.daemon.instance_lock import Seat
-from sessync.service.daemon.runtime import Options, Station
+from sessync.service.daemon.instance_lock import InstanceLock
+from sessync.service.daemon.runtime import Options, Runtime
 from sessync.service.daemon.sd_notify import notify, watchdog_seconds
 from sessync.service.threads import in_thread
 from sessync.settings import Settings
@@ -32,9 +32,9 @@ class Daemon:
 
     def __init__(self, load: Callable[[], Settings], options: Options) -> None:
         self._load, self._options = load, options
-        self._station = Station(Host(load()), options)
-        self._seat = Seat(self._station.host)
-        self._api = Api(self._station, options.token)
+        self._runtime = Runtime(Host(load()), options)
+        self._instance_lock = InstanceLock(self._runtime.host)
+        self._api = Api(self._runtime, options.token)
         self._cues: asyncio.Queue[_Cue] = asyncio.Queue()
         self._stopping = self._impatient = False
         self._had_terminal = sys.stderr.isatty()
@@ -55,28 +55,28 @@ class Daemon:
         except ExceptionGroup as group:
             raise group.exceptions[0] from None
         finally:
-            self._seat.leave()
+            self._instance_lock.leave()
 
     async def _work(self) -> None:
         restore = True
         while await self._start(restore=restore):
             self._api.is_ready = True
             notify("READY=1")
-            log.info("ready", store=self._station.host.settings.store, follow=self._station.follows)
-            seat = self._seat
+            log.info("ready", store=self._runtime.host.settings.store, follow=self._runtime.follows)
+            instance_lock = self._instance_lock
             if not await self._until_reloaded():
                 break
-            restore = seat is not self._seat
+            restore = instance_lock is not self._instance_lock
             self._api.is_ready = not restore
         self._api.is_ready, self._stopping = False, True
         notify("STOPPING=1")
         log.info("stopping")
-        await in_thread("stop", self._station.stop)
+        await in_thread("stop", self._runtime.stop)
         log.info("stopped, with every change in the store")
 
     async def _start(self, *, restore: bool) -> bool:
         """Return false if told to stop first. A reload waits until the start is over."""
-        starting = in_thread("start", lambda: self._station.start(restore=restore))
+        starting = in_thread("start", lambda: self._runtime.start(restore=restore))
         wants_reload = False
         while not starting.done():
             cue = asyncio.ensure_future(self._cues.get())
@@ -97,28 +97,28 @@ class Daemon:
         while await self._cues.get() is _Cue.RELOAD:
             notify("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")
             try:
-                station, seat = await in_thread("reload", self._prepare)
+                runtime, instance_lock = await in_thread("reload", self._prepare)
             except SessyncError as error:
                 log.error("the old config stays in force", error=str(error))
                 notify("READY=1")
                 continue
-            self._station.mirroring.halt()
-            self._station = self._api.station = station
-            if seat is not self._seat:
+            self._runtime.mirroring.halt()
+            self._runtime = self._api.runtime = runtime
+            if instance_lock is not self._instance_lock:
                 await self._socket_server.cleanup()
-                self._seat.leave()
-                self._seat = seat
+                self._instance_lock.leave()
+                self._instance_lock = instance_lock
                 await self._serve_socket()
             log.info("reloaded the config")
             return True
         return False
 
-    def _prepare(self) -> tuple[Station, Seat]:
-        """All of a reload that can fail, done while the old station still works."""
-        station = Station(Host(self._load()), self._options)
-        station.check_key()
-        is_same = station.host.state.directory == self._station.host.state.directory
-        return station, self._seat if is_same else Seat(station.host)
+    def _prepare(self) -> tuple[Runtime, InstanceLock]:
+        """All of a reload that can fail, done while the old runtime still works."""
+        runtime = Runtime(Host(self._load()), self._options)
+        runtime.check_key()
+        is_same = runtime.host.db.directory == self._runtime.host.db.directory
+        return runtime, self._instance_lock if is_same else InstanceLock(runtime.host)
 
     async def _watch(self) -> None:
         limit = watchdog_seconds()
@@ -126,9 +126,9 @@ class Daemon:
             await asyncio.sleep(min(1, limit / 3) if limit else 1)
             if self._impatient:
                 raise SessyncError("Interrupted before the flush ended. Run `sessync sync`.")
-            if (fatal := self._station.mirroring.contact.fatal) and not self._stopping:
+            if (fatal := self._runtime.mirroring.health.fatal) and not self._stopping:
                 raise fatal
-            if limit and self._station.is_alive():
+            if limit and self._runtime.is_alive():
                 notify("WATCHDOG=1")
 
     def _on_interrupt(self) -> None:
@@ -144,8 +144,8 @@ class Daemon:
 
     async def _serve_socket(self) -> None:
         self._socket_server = await _server(self._api.application(trusted=True))
-        await web.SockSite(self._socket_server, self._seat.socket).start()
-        log.info("listening", socket=str(self._seat.path))
+        await web.SockSite(self._socket_server, self._instance_lock.socket).start()
+        log.info("listening", socket=str(self._instance_lock.path))
 
     async def _serve_tcp(self) -> None:
         if not self._options.listen:

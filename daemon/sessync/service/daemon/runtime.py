@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from sessync import log
 from sessync.errors import SessionLiveError, StoreUnavailableError
-from sessync.ops.ref_job import RefRun
+from sessync.ops.ref_job import RefJob
 from sessync.service.loop.loop import Mirroring
 from sessync.service.loop.sender import with_unsent
 from sessync.service.threads import Backoff
@@ -29,10 +29,10 @@ class Options:
     flush_deadline: float = 25
 
 
-class Station:
+class Runtime:
     def __init__(self, host: Host, options: Options) -> None:
         self.host, self._options = host, options
-        self.run = RefRun(host, options.ref, options.cwd) if options.ref else None
+        self.run = RefJob(host, options.ref, options.cwd) if options.ref else None
         self.follows = options.follow and host.settings.follow and not self.run
         self.mirroring = Mirroring(host, run=self.run, follow=self.follows)
         self.started = threading.Event()
@@ -48,8 +48,8 @@ class Station:
             self.started.set()
         finally:
             self._settled.set()
-        self.mirroring.contact.tried.wait()
-        if fatal := self.mirroring.contact.fatal:
+        self.mirroring.health.tried.wait()
+        if fatal := self.mirroring.health.fatal:
             raise fatal
 
     def check_key(self) -> None:
@@ -73,7 +73,7 @@ class Station:
         for warning in self.mirroring.stop(deadline - time.monotonic()).warnings:
             log.warning(warning)
 
-    def _restore(self, run: RefRun) -> None:
+    def _restore(self, run: RefJob) -> None:
         retry = Backoff(_RETRY_SECONDS)
         while True:
             try:

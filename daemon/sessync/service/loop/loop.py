@@ -7,13 +7,13 @@ import time
 from sessync import log
 from sessync.claude.files import LocalSession
 from sessync.errors import SessyncError, StoreUnavailableError
-from sessync.ops.ref_job import Finished, RefRun
+from sessync.ops.ref_job import Finished, RefJob
 from sessync.service.loop.schedule import Timing
 from sessync.service.loop.sender import Sender
-from sessync.service.loop.store_health import Contact
+from sessync.service.loop.store_health import StoreHealth
 from sessync.service.loop.watcher import Watcher
 from sessync.service.loop.workers import LivePushes
-from sessync.service.threads import Backoff, Chore, attempt, spawn
+from sessync.service.threads import Backoff, PeriodicThread, catch_all, spawn
 from sessync.sync.local.batch import record
 from sessync.sync.local.host import Host
 from sessync.sync.local.scan import Pending
@@ -36,21 +36,21 @@ class Mirroring:
         self,
         host: Host,
         *,
-        run: RefRun | None = None,
+        run: RefJob | None = None,
         follow: bool = False,
         timing: Timing | None = None,
     ) -> None:
         self.host, self._timing = host, timing or Timing()
         self._stopping = stopping = threading.Event()
         self._sender = Sender(host, run)
-        self.contact = Contact(host, self._catch_up, stopping)
-        self._live = LivePushes(host, self._sender, self.contact, self._timing, stopping)
-        self._scanner = Chore("scan", self._scan, stopping)
+        self.health = StoreHealth(host, self._catch_up, stopping)
+        self._live = LivePushes(host, self._sender, self.health, self._timing, stopping)
+        self._scanner = PeriodicThread("scan", self._scan, stopping)
         self._watcher = Watcher(host.claude, self._on_change, self._scanner.wake)
-        self._catching_up = Chore("backlog", self._send_backlog, stopping)
+        self._catching_up = PeriodicThread("backlog", self._send_backlog, stopping)
         self._follower = Follower(host) if follow else None
-        self._polling = Chore("follow", self._poll, stopping)
-        self._ticking = Chore("tick", self._tick, stopping)
+        self._polling = PeriodicThread("follow", self._poll, stopping)
+        self._ticking = PeriodicThread("tick", self._tick, stopping)
         self._found: dict[LocalSession, Pending] = {}
         self._backlog: list[Pending] = []
         self._backlog_since: float | None = None
@@ -60,25 +60,25 @@ class Mirroring:
 
     def start(self) -> None:
         """Returns at once, also while the store is down."""
-        _ = self.host.state  # Opened here, so that unusable state is the caller's error.
+        _ = self.host.db  # Opened here, so that unusable state is the caller's error.
         self._ticked_at = self._live.turned_at = time.monotonic()
-        for chore in self._chores:
-            chore.start()
+        for thread in self._threads:
+            thread.start()
 
     def flush(self, session_id: str | None = None) -> Finished:
         """Return once one session, or all, is durable. Under a ref, the named session takes it."""
         try:
             return self._sender.flush(session_id)
         except SessyncError as error:
-            self.contact.doubt(error)
+            self.health.doubt(error)
             record(self.host, "", error)
             raise
 
     def halt(self) -> None:
         """Start no more work. What is unsent stays so."""
         self._stopping.set()
-        for chore in self._chores:
-            chore.wake()
+        for thread in self._threads:
+            thread.wake()
         self._watcher.close()
 
     def stop(
@@ -90,15 +90,15 @@ class Mirroring:
     ) -> Finished:
         """Halt and flush, retrying until the deadline. An error then says what is unsent.
 
-        The last two arguments are those of ``RefRun.finish``. A request may still hang when this
+        The last two arguments are those of ``RefJob.finish``. A request may still hang when this
         returns, and Python would wait for it at exit, so end the process with ``exit_now``.
         """
         deadline, retry, other_failures = time.monotonic() + deadline_seconds, Backoff(2), 0
         self.halt()
-        cause: SessyncError = self.contact.error or StoreUnavailableError(
+        cause: SessyncError = self.health.error or StoreUnavailableError(
             "The store did not take everything before the deadline."
         )
-        if self.contact.error and self._sender.verdict(cause) is None:
+        if self.health.error and self._sender.unsent_error(cause) is None:
             return Finished(session_id)
         while (left := deadline - time.monotonic()) > 0 and other_failures < _LAST_TRIES:
             flushing = spawn(
@@ -112,11 +112,11 @@ class Mirroring:
                 cause = error
             if not isinstance(cause, StoreUnavailableError):
                 other_failures += 1
-            elif self._sender.verdict(cause) is None:
+            elif self._sender.unsent_error(cause) is None:
                 break
             time.sleep(max(0, min(retry.next(), deadline - time.monotonic())))
-        if failure := self._sender.verdict(cause):
-            attempt(lambda: record(self.host, "", cause))
+        if failure := self._sender.unsent_error(cause):
+            catch_all(lambda: record(self.host, "", cause))
             raise failure
         return Finished(session_id)
 
@@ -138,9 +138,9 @@ class Mirroring:
         return self._sender.pending(folders) if folders else []
 
     @property
-    def _chores(self) -> list[Chore]:
+    def _threads(self) -> list[PeriodicThread]:
         own = [self._scanner, self._catching_up, self._polling, self._ticking]
-        return [self.contact.probe, self._live.dispatcher, *own]
+        return [self.health.probe, self._live.dispatcher, *own]
 
     def _on_change(self, local: LocalSession) -> None:
         if not self._live.changed(local):
@@ -149,8 +149,8 @@ class Mirroring:
     def _catch_up(self) -> None:
         self._backlog_not_before = -math.inf
         self._live.retry_now()
-        for chore in (self._scanner, self._catching_up, self._polling):
-            chore.wake()
+        for thread in (self._scanner, self._catching_up, self._polling):
+            thread.wake()
 
     def _tick(self) -> float:
         self._ticked_at = time.monotonic()
@@ -158,8 +158,8 @@ class Mirroring:
         before, self._clock_offset = self._clock_offset, self._wall_offset()
         if self._clock_offset - before > _SLEPT_SECONDS:
             log.debug("woke from sleep")
-            if not self.contact.is_up:
-                self.contact.probe.wake()
+            if not self.health.is_up:
+                self.health.probe.wake()
             self._catch_up()
         if self._watcher.is_stale():
             self._scanner.wake()
@@ -205,14 +205,14 @@ class Mirroring:
         backlog, self._backlog = self._backlog, []
         backlog.sort(key=lambda item: (item.unsent_bytes > _BULKY_BYTES, -item.modified))
         for start in range(0, len(backlog), _BACKLOG_BATCH):
-            if self._stopping.is_set() or not self.contact.is_up:
+            if self._stopping.is_set() or not self.health.is_up:
                 return math.inf
             batch = [
                 i for i in backlog[start : start + _BACKLOG_BATCH] if i.local not in self._live
             ]
-            if error := attempt(lambda: self._send_batch(batch)):  # noqa: B023
+            if error := catch_all(lambda: self._send_batch(batch)):  # noqa: B023
                 log.warning("can't send the backlog yet", error=str(error))
-                self.contact.doubt(error)
+                self.health.doubt(error)
                 self._backlog_not_before = time.monotonic() + self._backlog_retry.next()
                 return 0
         if backlog:
@@ -231,9 +231,9 @@ class Mirroring:
                 self._live.changed(item.local)  # There it backs off alone.
 
     def _poll(self) -> float:
-        if not self._follower or not self.contact.is_up:
+        if not self._follower or not self.health.is_up:
             return math.inf
-        if error := attempt(self._follower.poll):
+        if error := catch_all(self._follower.poll):
             log.warning("can't follow", error=str(error))
-            self.contact.doubt(error)
+            self.health.doubt(error)
         return self.host.settings.poll_seconds

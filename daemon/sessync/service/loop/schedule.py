@@ -48,7 +48,7 @@ class _Entry:
     retry: Backoff = field(default_factory=lambda: Backoff(60))
 
 
-class Agenda:
+class Schedule:
     """Holds a session from its first change until its final push. Not safe between threads."""
 
     def __init__(self, timing: Timing) -> None:

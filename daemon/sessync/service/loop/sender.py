@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 from sessync import log
 from sessync.claude.files import LocalSession, is_session_id
 from sessync.errors import NoSuchSessionError, SessyncError, StoreUnavailableError
-from sessync.ops.ref_job import Finished, RefRun
+from sessync.ops.ref_job import Finished, RefJob
 from sessync.service.loop.schedule import Pushed
 from sessync.service.loop.watcher import MEMORY
-from sessync.service.threads import attempt
+from sessync.service.threads import catch_all
 from sessync.sync.local.batch import Outcome, each
 from sessync.sync.local.host import Host
 from sessync.sync.local.scan import Pending, pending
@@ -23,7 +23,7 @@ _NAMED_AT_MOST = 10
 class Sender:
     """Safe to share between threads."""
 
-    def __init__(self, host: Host, run: RefRun | None) -> None:
+    def __init__(self, host: Host, run: RefJob | None) -> None:
         self._host, self._run = host, run
         self._ref = run.ref if run else ""
         self._moving_ref = threading.Lock()
@@ -44,7 +44,7 @@ class Sender:
             return Pushed(committed=True)
         if not (is_session_id(local.id) and host.claude.has(local) and self._is_ours(local)):
             return Pushed()
-        before = host.state.get(local)
+        before = host.db.get(local)
         tracked = push(host, local, mode, ref=self._ref)
         if tracked is None:
             return Pushed()
@@ -67,7 +67,7 @@ class Sender:
                 log.debug("sending the sessions one by one")
 
         def send_alone(local: LocalSession) -> None:
-            if error := attempt(lambda: self.push(local, Mode.FINAL)):
+            if error := catch_all(lambda: self.push(local, Mode.FINAL)):
                 raise error
 
         # In order of age, since the first session to be pushed takes a ref that has none.
@@ -83,7 +83,7 @@ class Sender:
         self.send(work).raise_failure("sent")
         return Finished(session_id)
 
-    def verdict(self, cause: SessyncError) -> SessyncError | None:
+    def unsent_error(self, cause: SessyncError) -> SessyncError | None:
         """Add what a failed flush left behind. An outage is no failure if that is nothing."""
         work, folders = self.pending(), len(self.changed_memory())
         if not work and not folders:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from sessync import log
 from sessync.errors import SessyncError, StoreUnavailableError, UsageError, WrongKeyError
-from sessync.service.threads import Backoff, Chore, attempt
+from sessync.service.threads import Backoff, PeriodicThread, catch_all
 from sessync.sync.local.batch import record
 from sessync.sync.local.host import Host
 
@@ -16,14 +16,14 @@ _TRUST_SECONDS = 60
 _RETRY_SECONDS = 10
 
 
-class Contact:
+class StoreHealth:
     def __init__(
         self, host: Host, on_recovery: Callable[[], None], stopping: threading.Event
     ) -> None:
         self._host, self._on_recovery = host, on_recovery
         self._retry = Backoff(_RETRY_SECONDS)
         self._checked_at = -math.inf
-        self.probe = Chore("probe", self._probe, stopping)
+        self.probe = PeriodicThread("probe", self._probe, stopping)
         self.tried = threading.Event()
         self.is_up = False
         self.error: SessyncError | None = None
@@ -47,7 +47,7 @@ class Contact:
     def _probe(self) -> float:
         was_up, before = self.is_up, self.error
         self._checked_at = time.monotonic()
-        self.error = error = attempt(self._host.recheck_store)
+        self.error = error = catch_all(self._host.recheck_store)
         self.is_up = error is None
         self.tried.set()
         if error:

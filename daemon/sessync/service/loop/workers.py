@@ -10,11 +10,11 @@ import time
 from sessync import log
 from sessync.claude.files import LocalSession
 from sessync.errors import SessyncError
-from sessync.service.loop.schedule import Agenda, Pushed, Timing
+from sessync.service.loop.schedule import Pushed, Schedule, Timing
 from sessync.service.loop.sender import Sender, subject_of
-from sessync.service.loop.store_health import Contact
+from sessync.service.loop.store_health import StoreHealth
 from sessync.service.loop.watcher import MEMORY
-from sessync.service.threads import Chore, attempt, spawn
+from sessync.service.threads import PeriodicThread, catch_all, spawn
 from sessync.sync.local.batch import record
 from sessync.sync.local.file_state import Stamp, stamp_of
 from sessync.sync.local.host import Host
@@ -29,49 +29,49 @@ _RECORD_SECONDS = 5
 
 
 class LivePushes:
-    """Runs the agenda. Safe to share between threads."""
+    """Runs the schedule. Safe to share between threads."""
 
     def __init__(
         self,
         host: Host,
         sender: Sender,
-        contact: Contact,
+        health: StoreHealth,
         timing: Timing,
         stopping: threading.Event,
     ) -> None:
-        self._host, self._sender, self._contact, self._timing = host, sender, contact, timing
+        self._host, self._sender, self._health, self._timing = host, sender, health, timing
         self._lock = threading.Lock()
-        self._agenda = Agenda(timing)
+        self._schedule = Schedule(timing)
         self._running: dict[LocalSession, float] = {}
         self._recent: dict[LocalSession, Stamp | None] = {}
         self._recorded_at = -math.inf
-        self.dispatcher = Chore("dispatch", self._dispatch, stopping)
+        self.dispatcher = PeriodicThread("dispatch", self._dispatch, stopping)
         self.turned_at = time.monotonic()
 
     def __contains__(self, local: LocalSession) -> bool:
-        return local in self._agenda
+        return local in self._schedule
 
     def changed(self, local: LocalSession) -> bool:
         """Return false if there is no room, which leaves the session to the backlog."""
         with self._lock:
-            due = self._agenda.next_due()
-            accepted = self._agenda.changed(local, time.monotonic())
-            if self._agenda.next_due() < due:
+            due = self._schedule.next_due()
+            accepted = self._schedule.changed(local, time.monotonic())
+            if self._schedule.next_due() < due:
                 self.dispatcher.wake()
         return accepted
 
     def retry_now(self) -> None:
         with self._lock:
-            self._agenda.retry_all(time.monotonic())
+            self._schedule.retry_all(time.monotonic())
         self.dispatcher.wake()
 
     def folders(self) -> set[str]:
         with self._lock:
-            return self._agenda.folders()
+            return self._schedule.folders()
 
     def oldest_change(self) -> float | None:
         with self._lock:
-            return self._agenda.oldest_change()
+            return self._schedule.oldest_change()
 
     def stat_recent(self) -> None:
         """Keeps the sessions in use quick on file systems that give no events."""
@@ -85,10 +85,10 @@ class LivePushes:
     def _dispatch(self) -> float:
         now = self.turned_at = time.monotonic()
         with self._lock:
-            while self._contact.is_up and self._has_room(now):
-                job = self._agenda.take(now)
+            while self._health.is_up and self._has_room(now):
+                job = self._schedule.take(now)
                 if job is None:
-                    return min(self._agenda.next_due() - now, self._timing.tick)
+                    return min(self._schedule.next_due() - now, self._timing.tick)
                 self._running[job[0]] = now
                 spawn("push", functools.partial(self._push, *job))
         return self._timing.tick
@@ -104,17 +104,17 @@ class LivePushes:
             nonlocal pushed
             if local.id != MEMORY:
                 self._remember(local, self._stamp(local))
-            self._contact.before_writing()
+            self._health.before_writing()
             pushed = self._sender.push(local, mode)
 
-        error = attempt(send)
+        error = catch_all(send)
         with self._lock:
-            was_failing = self._agenda.is_failing(local)
+            was_failing = self._schedule.is_failing(local)
             del self._running[local]
             if error:
-                self._agenda.failed(local, time.monotonic())
+                self._schedule.failed(local, time.monotonic())
             else:
-                self._agenda.succeeded(local, pushed, time.monotonic())
+                self._schedule.succeeded(local, pushed, time.monotonic())
         self.dispatcher.wake()
         self._report(local, error, was_failing=was_failing, is_final=mode is Mode.FINAL)
 
@@ -122,7 +122,7 @@ class LivePushes:
         self, local: LocalSession, error: SessyncError | None, *, was_failing: bool, is_final: bool
     ) -> None:
         if error:
-            self._contact.doubt(error)
+            self._health.doubt(error)
             if not was_failing:
                 log.warning("can't mirror", id=local.id, error=str(error))
         now = time.monotonic()

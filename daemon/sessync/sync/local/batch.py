@@ -53,7 +53,7 @@ def each(
     causes: list[SessyncError] = []
 
     def attempt(item: T) -> None:
-        error = causes[0] if outage.is_set() else guarded(lambda: job(item))
+        error = causes[0] if outage.is_set() else catch_expected(lambda: job(item))
         if isinstance(error, StoreUnavailableError) and not isinstance(error, AccessDeniedError):
             causes.append(error)
             if len(causes) >= SESSIONS_AT_ONCE:
@@ -77,7 +77,7 @@ def each(
     return outcome
 
 
-def guarded(job: Callable[[], object]) -> SessyncError | None:
+def catch_expected(job: Callable[[], object]) -> SessyncError | None:
     """Run a job, and return the failure that a person should hear of, if any."""
     try:
         job()
@@ -98,9 +98,9 @@ def record(host: Host, subject: str, error: SessyncError | None) -> None:
     """Keep a session's result for ``status``. An empty subject stands for the store as a whole."""
     subject = subject.encode(errors="replace").decode()
     failure = Failure(host.clock(), str(error)) if error else None
-    host.state.note(Topic.FAILURE, subject, failure)
+    host.db.note(Topic.FAILURE, subject, failure)
     if failure:
         log.debug("failed", id=subject, error=failure.message)
-        host.state.note(Topic.HOST, "last-error", failure)
+        host.db.note(Topic.HOST, "last-error", failure)
     else:
-        host.state.note(Topic.HOST, "last-success", float(host.clock()))
+        host.db.note(Topic.HOST, "last-success", float(host.clock()))

@@ -15,7 +15,7 @@ import msgspec
 from sessync import log
 from sessync.claude.files import LocalSession
 from sessync.errors import SessyncError, UsageError
-from sessync.sync.local.session_state import Tracked
+from sessync.sync.local.session_state import SessionState
 from sessync.system.locks import locked
 
 T = TypeVar("T")
@@ -51,7 +51,7 @@ class Topic(enum.StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Glance:
+class ScanRow:
     """Enough to tell, for thousands of sessions at once, which need work."""
 
     signature: int
@@ -59,7 +59,7 @@ class Glance:
     unfinished: bool
 
 
-class State:
+class Database:
     """Safe to share between threads and, through ``locked``, between processes."""
 
     def __init__(self, directory: Path) -> None:
@@ -80,38 +80,38 @@ class State:
         with locked(self.directory / "locks" / f"{kind}-{number}"):
             yield
 
-    def get(self, local: LocalSession) -> Tracked | None:
+    def get(self, local: LocalSession) -> SessionState | None:
         return next(iter(self._select("id = ? AND folder = ?", local.id, local.folder)), None)
 
-    def named(self, local_id: str) -> list[Tracked]:
+    def named(self, local_id: str) -> list[SessionState]:
         return self._select("id = ?", local_id)
 
-    def of_session(self, session_id: str) -> list[Tracked]:
+    def of_session(self, session_id: str) -> list[SessionState]:
         return self._select("session = ?", session_id)
 
-    def at(self, cwd: str) -> list[Tracked]:
+    def at(self, cwd: str) -> list[SessionState]:
         return self._select("cwd = ?", cwd)
 
-    def with_slug(self, slug: str) -> list[Tracked]:
+    def with_slug(self, slug: str) -> list[SessionState]:
         return self._select("instr(' ' || slugs || ' ', ?)", f" {slug} ")
 
-    def siblings(self) -> list[Tracked]:
+    def siblings(self) -> list[SessionState]:
         return self._select("id != session")
 
-    def wanting_pull(self) -> list[Tracked]:
+    def wanting_pull(self) -> list[SessionState]:
         return self._select("wants_pull")
 
     def project_dirs(self) -> dict[str, str]:
         return dict(self._run("SELECT DISTINCT cwd, folder FROM sessions WHERE cwd != ''"))
 
-    def glances(self) -> dict[LocalSession, Glance]:
+    def scan_rows(self) -> dict[LocalSession, ScanRow]:
         rows = self._run("SELECT folder, id, signature, slugs, unfinished FROM sessions")
         return {
-            LocalSession(folder, name): Glance(signature, tuple(slugs.split()), bool(unfinished))
+            LocalSession(folder, name): ScanRow(signature, tuple(slugs.split()), bool(unfinished))
             for folder, name, signature, slugs, unfinished in rows
         }
 
-    def save(self, tracked: Tracked) -> None:
+    def save(self, tracked: SessionState) -> None:
         """A state that was read before the last ``distrust_all`` is distrusted too."""
         with self._transaction():
             if tracked.generation != self.generation():
@@ -127,7 +127,7 @@ class State:
             self._run("BEGIN IMMEDIATE")
             yield
 
-    def _save(self, tracked: Tracked) -> None:
+    def _save(self, tracked: SessionState) -> None:
         self._run(
             "INSERT OR REPLACE INTO sessions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
             *(tracked.folder, tracked.id, tracked.session, tracked.origin.cwd, tracked.signature),
@@ -164,10 +164,10 @@ class State:
             encoded = msgspec.msgpack.encode(value)
             self._run("INSERT OR REPLACE INTO facts VALUES (?, ?, ?)", topic, subject, encoded)
 
-    def _select(self, condition: str, *values: object) -> list[Tracked]:
+    def _select(self, condition: str, *values: object) -> list[SessionState]:
         generation = self.generation()
         rows = self._run(f"SELECT tracked FROM sessions WHERE {condition}", *values)
-        found = filter(None, (_decode(row[0], Tracked) for row in rows))
+        found = filter(None, (_decode(row[0], SessionState) for row in rows))
         return [msgspec.structs.replace(tracked, generation=generation) for tracked in found]
 
     def _run(self, statement: str, *values: object) -> list[Any]:

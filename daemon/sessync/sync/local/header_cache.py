@@ -11,8 +11,8 @@ import msgspec
 import zstandard
 
 from sessync.store.commit import Header
-from sessync.store.names import essential, is_one_chain
-from sessync.store.objects import Stream
+from sessync.store.names import is_one_chain, without_packed
+from sessync.store.objects import SessionObjects
 from sessync.sync.local.database import Topic
 from sessync.sync.local.host import Host
 
@@ -20,21 +20,21 @@ _Headers = dict[str, list[tuple[str, Header]]]
 
 
 @contextlib.contextmanager
-def remembered_headers(host: Host, stream: Stream) -> Iterator[None]:
-    cache, kept = stream.store.headers, _load(host, stream)
+def remembered_headers(host: Host, objects: SessionObjects) -> Iterator[None]:
+    cache, kept = objects.store.headers, _load(host, objects)
     for name, headers in kept.items():
         cache.put(name, headers, len(headers))
     yield
-    segments = essential(stream.listing.segments)
-    names = [] if is_one_chain(segments) else [stream.prefix + s.name for s in segments]
+    segments = without_packed(objects.listing.segments)
+    names = [] if is_one_chain(segments) else [objects.prefix + s.name for s in segments]
     now = {name: headers for name in names if (headers := cache.get(name) or [])}
     if now.keys() != kept.keys():
         packed = zstandard.compress(msgspec.msgpack.encode(now)) if now else None
-        host.state.note(Topic.HEADERS, stream.id, packed)
+        host.db.note(Topic.HEADERS, objects.id, packed)
 
 
-def _load(host: Host, stream: Stream) -> _Headers:
+def _load(host: Host, objects: SessionObjects) -> _Headers:
     with contextlib.suppress(zstandard.ZstdError, ValueError):
-        if packed := host.state.fact(Topic.HEADERS, stream.id, bytes):
+        if packed := host.db.fact(Topic.HEADERS, objects.id, bytes):
             return msgspec.msgpack.decode(zstandard.decompress(packed), type=_Headers)
     return {}

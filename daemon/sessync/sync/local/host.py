@@ -15,7 +15,7 @@ from sessync.claude.files import ClaudeDir, LocalSession
 from sessync.remap.placement import Locator
 from sessync.settings import Settings
 from sessync.store.store import Store
-from sessync.sync.local.database import State, Topic
+from sessync.sync.local.database import Database, Topic
 
 
 def state_directory(settings: Settings) -> Path:
@@ -49,8 +49,8 @@ class Host:
         self._opening = threading.Lock()
 
     @functools.cached_property
-    def state(self) -> State:
-        return State(state_directory(self.settings))
+    def db(self) -> Database:
+        return Database(state_directory(self.settings))
 
     @property
     def store(self) -> Store:
@@ -64,8 +64,8 @@ class Host:
     def close(self) -> None:
         if self._store and not self._pool:
             self._store.pool.shutdown()
-        if "state" in vars(self):
-            self.state.close()
+        if "db" in vars(self):
+            self.db.close()
         self.backend.close()
 
     def recheck_store(self) -> None:
@@ -77,8 +77,8 @@ class Host:
 
     def remember_store(self) -> None:
         """Call after a write, which may have set the store up."""
-        if self.state.fact(Topic.HOST, "store", str) is None:
-            self.state.note(Topic.HOST, "store", self.store.id)
+        if self.db.fact(Topic.HOST, "store", str) is None:
+            self.db.note(Topic.HOST, "store", self.store.id)
 
     def locator(
         self, *, rules: Iterable[tuple[str, str]] = (), current: Path | None = None
@@ -89,17 +89,17 @@ class Host:
         return int(self.clock() * 1000)
 
     def _used_dirs(self) -> Iterator[str]:
-        known = self.state.project_dirs()
+        known = self.db.project_dirs()
         yield from known
         for folder in set(self.claude.folders()) - set(known.values()):
             cwds = filter(None, map(self.claude.first_cwd, self.claude.sessions_in(folder)))
             yield from filter(None, [next(cwds, None)])
 
     def _heed_store_id(self, store: Store) -> None:
-        known = self.state.fact(Topic.HOST, "store", str)
+        known = self.db.fact(Topic.HOST, "store", str)
         if known not in [marker.store_id for marker in store.markers]:
             if known:
                 self.active.clear()
-                self.state.distrust_all()
-                self.state.note(Topic.HOST, "new-store-at", self.now_ms())
-            self.state.note(Topic.HOST, "store", store.id)
+                self.db.distrust_all()
+                self.db.note(Topic.HOST, "new-store-at", self.now_ms())
+            self.db.note(Topic.HOST, "store", store.id)

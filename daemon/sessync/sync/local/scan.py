@@ -13,7 +13,7 @@ from sessync.remap.origin import describe
 from sessync.store.names import Lineage
 from sessync.sync.local.file_state import Change, FileState, compare, signature_of
 from sessync.sync.local.host import Host
-from sessync.sync.local.session_state import Tracked
+from sessync.sync.local.session_state import SessionState
 from sessync.sync.local.siblings import is_sibling_of
 
 
@@ -32,7 +32,7 @@ class Pending:
 
 def pending(host: Host, folders: Iterable[str] | None = None) -> Iterator[Pending]:
     """Sessions whose files differ from their state, leaving out excluded projects."""
-    claude, glances = host.claude, host.state.glances()
+    claude, scan_rows = host.claude, host.db.scan_rows()
     for folder in claude.folders() if folders is None else folders:
         index = DirIndex(claude)
         try:
@@ -41,44 +41,44 @@ def pending(host: Host, folders: Iterable[str] | None = None) -> Iterator[Pendin
             yield Pending(LocalSession(folder, "*"), True, 0, 0)  # Pushing it reports the cause.
             continue
         for local in sessions:
-            glance = glances.get(local)
+            row = scan_rows.get(local)
             try:
-                files = claude.files(local, glance.slugs if glance else (), index)
-                if not glance or glance.unfinished or glance.signature != signature_of(files):
+                files = claude.files(local, row.slugs if row else (), index)
+                if not row or row.unfinished or row.signature != signature_of(files):
                     yield from _describe(host, local, files)
             except (OSError, UnicodeError):
-                yield Pending(local, glance is None, 0, 0)
+                yield Pending(local, row is None, 0, 0)
 
 
 def stored_id(host: Host, local: LocalSession) -> str:
     """The id under which a local session is stored: its own, unless it is a sibling."""
-    for tracked in host.state.named(local.id):
+    for tracked in host.db.named(local.id):
         return tracked.session
     inner = host.claude.inner_id(local)
     return inner if inner and is_sibling_of(local.id, inner) else local.id
 
 
-def begin_tracking(host: Host, local: LocalSession, session_id: str) -> Tracked:
+def begin_tracking(host: Host, local: LocalSession, session_id: str) -> SessionState:
     """State for a transcript not seen in this folder before. A moved one keeps what it had."""
-    for old in host.state.named(local.id):
+    for old in host.db.named(local.id):
         if not host.claude.has(old.local) and host.claude.has(local):
             moved = msgspec.structs.replace(old, folder=local.folder, signature=0)
-            host.state.save(moved)
-            host.state.drop(old.local)
+            host.db.save(moved)
+            host.db.drop(old.local)
             return moved
     return _untracked(host, local, session_id)
 
 
-def _untracked(host: Host, local: LocalSession, session_id: str) -> Tracked:
+def _untracked(host: Host, local: LocalSession, session_id: str) -> SessionState:
     cwd = host.claude.first_cwd(local) or ""
     origin = describe(host.settings, cwd, folder=local.folder, local_id=local.id)
-    return Tracked(
-        local.folder, local.id, session_id, Lineage(""), origin, generation=host.state.generation()
+    return SessionState(
+        local.folder, local.id, session_id, Lineage(""), origin, generation=host.db.generation()
     )
 
 
 def _describe(host: Host, local: LocalSession, files: Stats) -> Iterator[Pending]:
-    tracked, settings = host.state.get(local), host.settings
+    tracked, settings = host.db.get(local), host.settings
     if settings.include or settings.exclude:
         origin = (tracked or _untracked(host, local, local.id)).origin
         if not is_synced(settings, origin):

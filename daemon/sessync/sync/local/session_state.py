@@ -20,7 +20,7 @@ class Pulled(msgspec.Struct, frozen=True):
     """Of the transcript after the fast-forward."""
 
 
-class Tracked(msgspec.Struct, omit_defaults=True):
+class SessionState(msgspec.Struct, omit_defaults=True):
     folder: str
     id: str
     session: str
@@ -85,10 +85,10 @@ class Tracked(msgspec.Struct, omit_defaults=True):
     def node(self) -> Node | None:
         return Node(self.tip, self.header, self.lineage) if self.header else None
 
-    def copy(self) -> "Tracked":
+    def copy(self) -> "SessionState":
         return msgspec.structs.replace(self, files=dict(self.files))
 
-    def reset_to(self, earlier: "Tracked") -> None:
+    def reset_to(self, earlier: "SessionState") -> None:
         for name, value in msgspec.structs.asdict(earlier.copy()).items():
             setattr(self, name, value)
 

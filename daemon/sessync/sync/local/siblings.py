@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from sessync.store import branches
 from sessync.store.branches import Branch
-from sessync.sync.local.session_state import Tracked
+from sessync.sync.local.session_state import SessionState
 
 _CHECK_DIGITS = 8
 
@@ -16,13 +16,16 @@ _CHECK_DIGITS = 8
 class Sibling:
     branch: Branch
     id: str
-    copy: Tracked | None = None
+    copy: SessionState | None = None
     was_deleted_here: bool = False
 
 
 def assign(
-    forks: Sequence[Branch], main: Branch, present: Sequence[Tracked], gone: Sequence[Tracked]
-) -> tuple[list[Sibling], list[Tracked]]:
+    forks: Sequence[Branch],
+    main: Branch,
+    present: Sequence[SessionState],
+    gone: Sequence[SessionState],
+) -> tuple[list[Sibling], list[SessionState]]:
     """Give each fork but ``main`` a local id: that of a sibling which holds it, or a new one.
 
     Also returns the ``present`` siblings whose branch another local copy has now.
@@ -52,7 +55,7 @@ def assign(
     return siblings, spare
 
 
-def for_version(version: Branch, present: Sequence[Tracked]) -> Sibling:
+def for_version(version: Branch, present: Sequence[SessionState]) -> Sibling:
     """An earlier copy of this version that has been continued stays as it is."""
     session, copies = version.tip.header.session, {copy.id: copy for copy in present}
     local_id = sibling_id(session, version.tip.id)

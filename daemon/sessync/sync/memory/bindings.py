@@ -20,20 +20,20 @@ def folder_of(host: Host, origin: Origin) -> str:
 def bind(host: Host, origin: Origin, *, ref: str = "") -> str:
     """Return the key of the memory that a session here uses, and start to track its folder."""
     folder, project = folder_of(host, origin), origin.root or origin.cwd
-    binding = host.state.fact(Topic.MEMORY, folder, Binding)
+    binding = host.db.fact(Topic.MEMORY, folder, Binding)
     if binding is None:
         # A session keeps its ref on any host, but only a job's own memory belongs to the ref.
-        ref = ref if ref and host.state.fact(Topic.REF, ref, dict) is not None else ""
-        with host.state.locked(folder, "memory"):
-            binding = host.state.fact(Topic.MEMORY, folder, Binding)
+        ref = ref if ref and host.db.fact(Topic.REF, ref, dict) is not None else ""
+        with host.db.locked(folder, "memory"):
+            binding = host.db.fact(Topic.MEMORY, folder, Binding)
             binding = binding or Binding(_key(host, origin, ref), project, ref)
-            host.state.note(Topic.MEMORY, folder, binding)
-            host.state.note(Topic.MEMORY_WAITING, folder, True)  # Other hosts may have some.
+            host.db.note(Topic.MEMORY, folder, binding)
+            host.db.note(Topic.MEMORY_WAITING, folder, True)  # Other hosts may have some.
     if project and binding.project not in ("", project) and not host.settings.project_dir_name:
         message = f"{binding.project} and {project} have one folder name, so they share one memory."
-        if host.state.fact(Topic.WARNING, folder, str) is None:
+        if host.db.fact(Topic.WARNING, folder, str) is None:
             log.warning("two projects share a memory folder; `sessync status` names them")
-            host.state.note(Topic.WARNING, folder, message)
+            host.db.note(Topic.WARNING, folder, message)
     return binding.key
 
 
@@ -43,12 +43,12 @@ def subject(folder: str) -> str:
 
 
 def bindings(host: Host) -> dict[str, Binding]:
-    return host.state.facts(Topic.MEMORY, Binding)
+    return host.db.facts(Topic.MEMORY, Binding)
 
 
 def changed(host: Host, *, ref: str = "", only: str = "") -> list[str]:
     """The folders whose memory differs from its state, among a ``ref``'s or the ``only`` one."""
-    store_id, found = host.state.fact(Topic.HOST, "store", str), []
+    store_id, found = host.db.fact(Topic.HOST, "store", str), []
     for folder, binding in bindings(host).items():
         if only not in ("", folder) or ref not in ("", binding.ref):
             continue
@@ -63,40 +63,40 @@ def changed(host: Host, *, ref: str = "", only: str = "") -> list[str]:
 
 
 def push(host: Host, folder: str) -> None:
-    with host.state.locked(folder, "memory"):
-        if binding := host.state.fact(Topic.MEMORY, folder, Binding):
+    with host.db.locked(folder, "memory"):
+        if binding := host.db.fact(Topic.MEMORY, folder, Binding):
             MemoryFolder(host, folder, binding).sync(pull=False)
 
 
 def pull(host: Host, folder: str) -> list[str]:
     """Push local edits, then make the folder the merge of all hosts'. Returns warnings."""
-    with host.state.locked(folder, "memory"):
-        binding = host.state.fact(Topic.MEMORY, folder, Binding)
+    with host.db.locked(folder, "memory"):
+        binding = host.db.fact(Topic.MEMORY, folder, Binding)
         return MemoryFolder(host, folder, binding).sync(pull=True) if binding else []
 
 
-def arrive(host: Host, key: str, source: Origin, cwd: str, ref: str = "") -> list[str]:
+def restore_memory(host: Host, key: str, source: Origin, cwd: str, ref: str = "") -> list[str]:
     """Bring the memory of a session that has been restored to ``cwd``, or of a ref that starts."""
     here = describe(host.settings, cwd, folder="" if cwd else source.folder)
     folder, project = folder_of(host, here), here.root or cwd
     unrelated = here.remotes and not set(here.remotes) & set(source.remotes)
     if key.startswith("r") and not ref:
         # A ref's memory stays with the ref. Bound to its own now, this folder never joins it.
-        bound = host.state.fact(Topic.MEMORY, folder, Binding)
+        bound = host.db.fact(Topic.MEMORY, folder, Binding)
         key = bound.key if bound else _key(host, here, "")
     elif ref or unrelated or not key:
         key = _key(host, here, ref)
     if not key.isalnum():
         raise SessyncError("The session names a memory that can't exist. Run `sessync check`.")
     try:
-        with host.state.locked(folder, "memory"):
+        with host.db.locked(folder, "memory"):
             return _rebind(host, folder, Binding(key, project, ref))
     except UnsyncableError as error:
         return [str(error)]
 
 
 def _rebind(host: Host, folder: str, wanted: Binding) -> list[str]:
-    old = host.state.fact(Topic.MEMORY, folder, Binding)
+    old = host.db.fact(Topic.MEMORY, folder, Binding)
     if old and old.key == wanted.key:
         return MemoryFolder(host, folder, old).sync(pull=True)
     if old:
@@ -118,10 +118,10 @@ def _empty(host: Host, folder: str, old: Binding) -> None:
 
 
 def _note_gone(host: Host, folder: str) -> None:
-    with host.state.locked(folder, "memory"):
-        if binding := host.state.fact(Topic.MEMORY, folder, Binding):
+    with host.db.locked(folder, "memory"):
+        if binding := host.db.fact(Topic.MEMORY, folder, Binding):
             binding.inode = GONE
-            host.state.note(Topic.MEMORY, folder, binding)
+            host.db.note(Topic.MEMORY, folder, binding)
 
 
 def _key(host: Host, origin: Origin, ref: str) -> str:

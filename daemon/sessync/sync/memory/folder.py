@@ -15,7 +15,7 @@ from sessync.remap.origin import Origin, describe
 from sessync.store import cards
 from sessync.store.commit import COMMIT_BYTES, COMMIT_RECORDS, FORMAT, ROOT, Header, Record
 from sessync.store.names import Lineage
-from sessync.store.objects import MEMORY_SCOPE, Node, Stream
+from sessync.store.objects import MEMORY_SCOPE, Node, SessionObjects
 from sessync.store.packing import Effort, pack_branch
 from sessync.sync.local.database import Topic
 from sessync.sync.local.file_state import signature_of
@@ -58,33 +58,33 @@ class MemoryFolder:
         self._host, self._folder, self._binding = host, folder, binding
         self._local = LocalSession(folder, "memory")
         self._directory = host.claude.path(self._local, "memory/")
-        self._stream = Stream(host.store, binding.key, MEMORY_SCOPE)
+        self._objects = SessionObjects(host.store, binding.key, MEMORY_SCOPE)
 
     def empty(self) -> bool:
         """Remove the files, which the store holds. False if the folder has changed since."""
         # With no base, the files that a crash leaves missing don't count as deleted.
         unbased = msgspec.structs.replace(self._binding, tips=(), hashes={})
-        self._host.state.note(Topic.MEMORY, self._folder, unbased)
+        self._host.db.note(Topic.MEMORY, self._folder, unbased)
         stored = self._binding.hashes if self._directory.is_dir() else {}
         return self._write({}, stored)
 
     def sync(self, *, pull: bool) -> list[str]:
-        host, binding, stream = self._host, self._binding, self._stream
+        host, binding, objects = self._host, self._binding, self._objects
         stats = host.claude.memory_files(self._folder)
         if stats and not binding.is_synced(host, self._folder):
-            host.state.note(Topic.MEMORY_WAITING, self._folder, None)
+            host.db.note(Topic.MEMORY_WAITING, self._folder, None)
             return []
         local = self._read(stats or {})
         if stats is not None and self._was_made_anew(local):
             binding.tips, binding.card_owed = (), False
-        tree = settled_memory(stream)
+        tree = settled_memory(objects)
         if stats is not None and self._commit(tree, local):
-            tree = settled_memory(stream)
+            tree = settled_memory(objects)
         binding.hashes = _hashes(local) if stats is not None else binding.hashes
         self._publish(tree)
         warnings = []
         if pull and tree.lost_tips:
-            raise stream.damage(
+            raise objects.damage(
                 "commits are missing. Run `sessync check --repair` where it was written"
             )
         if pull:
@@ -97,8 +97,8 @@ class MemoryFolder:
         is_stored = stats is not None and _hashes(self._read(stats)) == binding.hashes
         binding.signature = signature_of(stats) if stats is not None and is_stored else 0
         binding.store, binding.inode = host.store.id, self._inode()
-        host.state.note(Topic.MEMORY, self._folder, binding)
-        host.state.note(Topic.MEMORY_WAITING, self._folder, tree.tips != binding.tips or None)
+        host.db.note(Topic.MEMORY, self._folder, binding)
+        host.db.note(Topic.MEMORY_WAITING, self._folder, tree.tips != binding.tips or None)
         return warnings
 
     def _inode(self) -> int:
@@ -155,21 +155,21 @@ class MemoryFolder:
             records=tuple(record for record, _ in changes),
             replaces=(*parents[1:], *sorted(lost)),
         )
-        node = self._stream.write(Lineage(MEMORY_SCOPE), header, [data for _, data in changes])
+        node = self._objects.write(Lineage(MEMORY_SCOPE), header, [data for _, data in changes])
         binding.tips, binding.hashes, binding.card_owed = (node.id,), _hashes(local), True
         binding.inode = self._inode()
         self._host.remember_store()
-        self._host.state.note(Topic.WARNING, binding.key, None)
-        self._host.state.note(Topic.MEMORY, self._folder, binding)
+        self._host.db.note(Topic.WARNING, binding.key, None)
+        self._host.db.note(Topic.MEMORY, self._folder, binding)
         return True
 
     def _publish(self, tree: MemoryTree) -> None:
         binding = self._binding
         if binding.card_owed and (tip := tree.commits.get(binding.tips[0])):
             node = Node(tip.id, tip.header, Lineage(MEMORY_SCOPE))
-            published = cards.publish(self._stream, node, replacing=binding.card_objects)
+            published = cards.publish(self._objects, node, replacing=binding.card_objects)
             binding.card_objects = tuple(published)
-            pack_branch(self._stream, tip.id, tip.header.depth, Effort.QUIET)
+            pack_branch(self._objects, tip.id, tip.header.depth, Effort.QUIET)
         binding.card_owed = False
 
     def _read(self, stats: Stats) -> Files:
@@ -227,7 +227,7 @@ class MemoryFolder:
         names = ", ".join(sorted(path.removeprefix("memory/") for path in conflicts))
         message = f"Two hosts changed the same lines of memory in {names}. Both were kept."
         log.warning("two hosts changed the same lines of memory, and both were kept")
-        self._host.state.note(Topic.WARNING, self._binding.key, message)
+        self._host.db.note(Topic.WARNING, self._binding.key, message)
         return message
 
 

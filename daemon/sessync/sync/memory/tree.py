@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from sessync.store.commit import ROOT, Commit
-from sessync.store.names import essential
-from sessync.store.objects import Stream
+from sessync.store.names import without_packed
+from sessync.store.objects import SessionObjects
 from sessync.sync.memory.merge import Files, merge_trees
 
 Tips = tuple[str, ...]
@@ -13,9 +13,9 @@ Tips = tuple[str, ...]
 class MemoryTree:
     """A commit's records are relative to its parent. It ``replaces`` the other tips it merged."""
 
-    def __init__(self, stream: Stream) -> None:
-        segments = essential(stream.listing.segments)
-        found = {c.id: c for segment in stream.ahead(segments) for c in stream.read(segment)}
+    def __init__(self, objects: SessionObjects) -> None:
+        segments = without_packed(objects.listing.segments)
+        found = {c.id: c for segment in objects.ahead(segments) for c in objects.read(segment)}
         self.commits: dict[str, Commit] = {}
         for commit in sorted(found.values(), key=lambda commit: commit.header.depth):
             if commit.header.parent == ROOT or commit.header.parent in self.commits:
@@ -67,6 +67,8 @@ class MemoryTree:
         return tuple(sorted(commits - {p for commit in commits for p in self._parents(commit)}))
 
 
-def settled_memory(stream: Stream) -> MemoryTree:
+def settled_memory(objects: SessionObjects) -> MemoryTree:
     """A tree whose lost tips are damage, and not another host's work in progress."""
-    return stream.attempt(lambda: MemoryTree(stream), has_gap=lambda tree: tree.lost_tips)
+    return objects.retry_if_listing_changed(
+        lambda: MemoryTree(objects), has_gap=lambda tree: tree.lost_tips
+    )

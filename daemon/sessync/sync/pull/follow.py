@@ -16,7 +16,7 @@ from sessync.remap.placement import AmbiguousPlaceError, Locator
 from sessync.store import catalog
 from sessync.store.catalog import Card, CardName
 from sessync.store.names import id_of
-from sessync.store.objects import Stream
+from sessync.store.objects import SessionObjects
 from sessync.sync.local.batch import each
 from sessync.sync.local.database import Topic
 from sessync.sync.local.host import Host
@@ -51,7 +51,7 @@ class Follower:
         scopes = self._held_and_behind()
         reconsiders = abs(now - self._reconsidered) >= _RECONSIDER_SECONDS
         if reconsiders:
-            waiting = host.state.facts(Topic.CARD_WAITING, Card).values()
+            waiting = host.db.facts(Topic.CARD_WAITING, Card).values()
             scopes |= {card.id: card.scope for card in waiting if self._has_place(card, locator)}
 
         def pull(session_id: str) -> None:
@@ -62,7 +62,7 @@ class Follower:
         self._attempt(scopes, pull, str)
         if reconsiders:  # Only now, so that what an outage cut short is tried at the next poll.
             self._reconsidered = now
-        folders = host.state.facts(Topic.MEMORY_WAITING, bool)
+        folders = host.db.facts(Topic.MEMORY_WAITING, bool)
         self._attempt(folders, self._pull_memory, memory.subject)
         return changed
 
@@ -90,8 +90,8 @@ class Follower:
     def _held_and_behind(self) -> dict[str, str]:
         """The scopes, by id, of the sessions here that have news and that no CLI has open."""
         host, scopes = self._host, {}
-        for copy in host.state.wanting_pull():
-            mains = [t for t in host.state.of_session(copy.session) if not t.is_sibling]
+        for copy in host.db.wanting_pull():
+            mains = [t for t in host.db.of_session(copy.session) if not t.is_sibling]
             if copy.ref or not any(host.claude.has(main.local) for main in mains):
                 self._want(copy.session, False)
             elif not any(liveness(host.settings.claude_dir, id) for id in {copy.id, copy.session}):
@@ -103,8 +103,8 @@ class Follower:
         host, store = self._host, self._host.store
         page = store.backend.list(catalog.FEED, limit=_FIRST_PAGE)
         now = catalog.now_ms(store)
-        read_at = host.state.fact(Topic.HOST, "feed-read-at", int) or 0
-        is_settled = host.state.fact(Topic.HOST, "feed-settled", bool)
+        read_at = host.db.fact(Topic.HOST, "feed-read-at", int) or 0
+        is_settled = host.db.fact(Topic.HOST, "feed-settled", bool)
         if page.names == self._first_page and (is_settled or now - read_at < _OVERLAP_MS):
             return False
         # A card that lands late may not reach the first page, so a burst is read once more.
@@ -118,7 +118,7 @@ class Follower:
             page = store.backend.list(catalog.FEED, after=page.names[-1])
             names += catalog.parse_names(page.names)
 
-        seen = host.state.facts(Topic.CARD_SEEN, int)
+        seen = host.db.facts(Topic.CARD_SEEN, int)
         new = [name for name in names if name.uploaded >= since and name.name not in seen]
         bindings = memory.bindings(host) if any(name.is_memory for name in new) else {}
         unknown = [name for name in new if not self._note_known(name, bindings)]
@@ -127,12 +127,12 @@ class Follower:
             if card:
                 self._note_card(card, is_recent=name.uploaded >= recent)
         for name in new:
-            host.state.note(Topic.CARD_SEEN, name.name, name.uploaded)
+            host.db.note(Topic.CARD_SEEN, name.name, name.uploaded)
         for name_seen, uploaded in seen.items():
             if uploaded < since:
-                host.state.note(Topic.CARD_SEEN, name_seen, None)
-        host.state.note(Topic.HOST, "feed-read-at", now)
-        host.state.note(Topic.HOST, "feed-settled", settles or len(first_page) < _FIRST_PAGE)
+                host.db.note(Topic.CARD_SEEN, name_seen, None)
+        host.db.note(Topic.HOST, "feed-read-at", now)
+        host.db.note(Topic.HOST, "feed-settled", settles or len(first_page) < _FIRST_PAGE)
         self._first_page = first_page
         return bool(new)
 
@@ -141,10 +141,10 @@ class Follower:
         if name.is_memory:
             for folder, binding in bindings.items():
                 if binding.key == name.token and name.name not in binding.card_objects:
-                    self._host.state.note(Topic.MEMORY_WAITING, folder, True)
+                    self._host.db.note(Topic.MEMORY_WAITING, folder, True)
                     self._failed_at.pop(folder, None)
             return True
-        copies = self._host.state.of_session(id_of(name.token))
+        copies = self._host.db.of_session(id_of(name.token))
         return any(c.tip.startswith(name.tip) or name.name in c.card_objects for c in copies)
 
     def _note_card(self, card: Card, *, is_recent: bool) -> None:
@@ -153,14 +153,14 @@ class Follower:
             return
         self._failed_at.pop(card.id, None)
         if card.ref:
-            host.state.note(Topic.CARD_WAITING, card.id, None)
-        elif any(not copy.is_sibling for copy in host.state.of_session(card.id)):
+            host.db.note(Topic.CARD_WAITING, card.id, None)
+        elif any(not copy.is_sibling for copy in host.db.of_session(card.id)):
             self._want(card.id, True)
         elif is_recent:
-            host.state.note(Topic.CARD_WAITING, card.id, card)
+            host.db.note(Topic.CARD_WAITING, card.id, card)
 
     def _want(self, session_id: str, wanted: bool, *, unless_live: bool = False) -> None:
-        state, claude_dir = self._host.state, self._host.settings.claude_dir
+        state, claude_dir = self._host.db, self._host.settings.claude_dir
         with state.locked(session_id):
             for copy in state.of_session(session_id):
                 if copy.wants_pull != wanted and not (
@@ -178,21 +178,19 @@ class Follower:
         except AmbiguousPlaceError as error:
             obstacle = error
         if catalog.now_ms(host.store) - card.updated > self._window_ms:
-            host.state.note(Topic.CARD_WAITING, card.id, None)
+            host.db.note(Topic.CARD_WAITING, card.id, None)
             obstacle = None
         self._explain(card.id, obstacle)
         return False
 
     def _pull(self, session_id: str, scope: str, locator: Locator) -> bool:
         host, changed, obstacle = self._host, False, None
-        was_deleted_here = host.state.of_session(session_id) and not host.claude.copies_of(
-            session_id
-        )
+        was_deleted_here = host.db.of_session(session_id) and not host.claude.copies_of(session_id)
         request = Request(locator, by_name=False, following=True, heed_filters=True)
         try:
             if not was_deleted_here:
-                stream = Stream(host.store, session_id, scope or None)
-                changed = restore(host, stream, request).changed
+                objects = SessionObjects(host.store, session_id, scope or None)
+                changed = restore(host, objects, request).changed
         except SessionLiveError:
             return False
         except (NoPlaceError, AmbiguousPlaceError) as error:
@@ -201,11 +199,11 @@ class Follower:
             pass
         self._explain(session_id, obstacle)
         self._want(session_id, False, unless_live=True)
-        host.state.note(Topic.CARD_WAITING, session_id, None)
+        host.db.note(Topic.CARD_WAITING, session_id, None)
         return changed
 
     def _explain(self, session_id: str, obstacle: Exception | None) -> None:
-        state = self._host.state
+        state = self._host.db
         warning = f"Session {session_id} isn't followed. {obstacle}" if obstacle else None
         if state.fact(Topic.WARNING, session_id, str) != warning:
             state.note(Topic.WARNING, session_id, warning)
@@ -216,4 +214,4 @@ class Follower:
         if binding and not binding.ref and not was_deleted_here:
             memory.pull(host, folder)
         else:
-            host.state.note(Topic.MEMORY_WAITING, folder, None)
+            host.db.note(Topic.MEMORY_WAITING, folder, None)

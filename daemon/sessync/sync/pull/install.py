@@ -18,7 +18,7 @@ from sessync.errors import NoSuchSessionError, SessionLiveError
 from sessync.remap.origin import Origin
 from sessync.store.branches import Branch
 from sessync.store.commit import Commit
-from sessync.store.objects import Step, Stream
+from sessync.store.objects import SessionObjects, Step
 from sessync.store.replay import NeedsWholeHistoryError, Rendered, Renderer
 from sessync.sync.local.file_state import (
     KEPT,
@@ -32,7 +32,7 @@ from sessync.sync.local.file_state import (
     stamp_of,
 )
 from sessync.sync.local.host import Host
-from sessync.sync.local.session_state import Pulled, Tracked
+from sessync.sync.local.session_state import Pulled, SessionState
 from sessync.sync.local.staging import Staging
 from sessync.sync.local.stale_cli import leaves_of
 from sessync.system.files import CHUNK_BYTES, chunks, make_durable, open_own
@@ -59,9 +59,15 @@ class Install:
     """
 
     def __init__(
-        self, host: Host, stream: Stream, target: Target, old: Tracked | None, *, refill: bool
+        self,
+        host: Host,
+        objects: SessionObjects,
+        target: Target,
+        old: SessionState | None,
+        *,
+        refill: bool,
     ) -> None:
-        self._host, self._stream, self._target, self._old = host, stream, target, old
+        self._host, self._objects, self._target, self._old = host, objects, target, old
         self._before: Stats = host.claude.files(old.local, old.summary.slugs) if old else {}
         self._stays = bool(
             old
@@ -71,7 +77,7 @@ class Install:
             and not (refill and set(target.rules) - set(old.rules))
         )
         self._has_gaps = bool(refill and old and not old.files.keys() <= self._before.keys())
-        self._generation = host.state.generation()
+        self._generation = host.db.generation()
         self.unmapped: set[str] = set()
         self.unknown: set[str] = set()
 
@@ -86,7 +92,7 @@ class Install:
         donors = sorted(absorbed.tip.id for absorbed in branch.absorbed)
         return old.added == self._target.added and list(old.absorbed) == donors
 
-    def run(self, *, force: bool) -> Tracked:
+    def run(self, *, force: bool) -> SessionState:
         with Staging(self._host, self._target.local) as staging:
             renderer, is_whole = None, False
             with contextlib.suppress(NeedsWholeHistoryError):
@@ -94,8 +100,10 @@ class Install:
             if renderer is None:
                 renderer, is_whole = self._renderer(staging), True
                 tip = self._target.branch.tip
-                renderer.replay(self._stream.commits(self._stream.chain(tip.id, tip.header.depth)))
-                renderer.unite(self._stream, self._target.branch, {})
+                renderer.replay(
+                    self._objects.commits(self._objects.chain(tip.id, tip.header.depth))
+                )
+                renderer.unite(self._objects, self._target.branch, {})
             self.unmapped, self.unknown = renderer.unmapped, renderer.unknown
             return self._install(staging, renderer, is_whole=is_whole, force=force)
 
@@ -106,7 +114,7 @@ class Install:
 
     def _fast_forward(self, staging: Staging) -> Renderer:
         """Download only the commits after the local tip."""
-        old, stream, tip = self._old, self._stream, self._target.branch.tip
+        old, objects, tip = self._old, self._objects, self._target.branch.tip
         if not old or not self._stays or old.depth > tip.header.depth or not old.header:
             raise NeedsWholeHistoryError
         donors = {absorbed.tip.id for absorbed in self._target.branch.absorbed}
@@ -117,18 +125,18 @@ class Install:
             raise NeedsWholeHistoryError
         renderer = self._renderer(staging, seeded=True)
         renderer.replay(
-            self._later_commits(stream.chain(tip.id, tip.header.depth, after=old.depth))
+            self._later_commits(objects.chain(tip.id, tip.header.depth, after=old.depth))
         )
         if old.depth == tip.header.depth and old.tip != tip.id:
             raise NeedsWholeHistoryError
-        renderer.unite(stream, self._target.branch, sources)
+        renderer.unite(objects, self._target.branch, sources)
         if TRANSCRIPT not in renderer.files and old.added != self._target.added:
             renderer.start(TRANSCRIPT)
         return renderer
 
     def _later_commits(self, steps: list[Step]) -> Iterator[Commit]:
         assert self._old
-        for commit in self._stream.commits(steps):
+        for commit in self._objects.commits(steps):
             if commit.header.depth == self._old.depth + 1 and commit.header.parent != self._old.tip:
                 raise NeedsWholeHistoryError
             if commit.header.depth > self._old.depth:
@@ -148,11 +156,11 @@ class Install:
 
     def _install(
         self, staging: Staging, renderer: Renderer, *, is_whole: bool, force: bool
-    ) -> Tracked:
+    ) -> SessionState:
         host, target, old = self._host, self._target, self._old
         if is_whole and TRANSCRIPT not in renderer.files:
             raise NoSuchSessionError(
-                f"Session {self._stream.id} has no transcript yet: its first upload is unfinished. "
+                f"Session {self._objects.id} has no transcript: its first upload is unfinished. "
                 "Run `sessync sync` on the host that has it."
             )
         files = dict(old.files) if old else {}
@@ -183,7 +191,7 @@ class Install:
         self._require_unchanged()
         # From here a crash leaves a mix of versions, which the next push sorts out.
         base = old if old and old.local == target.local else tracked
-        host.state.save(msgspec.structs.replace(base, suspect=True))
+        host.db.save(msgspec.structs.replace(base, suspect=True))
         for path in doomed:
             host.claude.path(target.local, path).unlink(missing_ok=True)
             del files[path]
@@ -211,11 +219,9 @@ class Install:
         host, local = self._host, self._target.local
         if not is_shared(logical) or not host.claude.path(local, logical).exists():
             return False
-        if local.id != self._stream.id or logical in self._before:
-            return local.id != self._stream.id
-        users = (
-            t for slug in self._target.branch.summary.slugs for t in host.state.with_slug(slug)
-        )
+        if local.id != self._objects.id or logical in self._before:
+            return local.id != self._objects.id
+        users = (t for slug in self._target.branch.summary.slugs for t in host.db.with_slug(slug))
         return any(logical in user.files and host.claude.has(user.local) for user in users)
 
     def _finish(self, logical: str, file: Rendered) -> FileState:
@@ -235,10 +241,10 @@ class Install:
         make_durable(file.path)
         return msgspec.structs.replace(state, source=file.source)
 
-    def _new_state(self, files: dict[str, FileState]) -> Tracked:
+    def _new_state(self, files: dict[str, FileState]) -> SessionState:
         target, old, tip = self._target, self._old, self._target.branch.tip
         local = target.local
-        tracked = Tracked(local.folder, local.id, self._stream.id, tip.lineage, target.here)
+        tracked = SessionState(local.folder, local.id, self._objects.id, tip.lineage, target.here)
         tracked.move_to(tip)
         tracked.files, tracked.added, tracked.ref = files, target.added, tip.header.ref
         tracked.rules, tracked.generation = target.rules, self._generation
@@ -283,10 +289,10 @@ class Install:
                     shutil.copyfileobj(replaced, output)
 
 
-def save_stamped(host: Host, tracked: Tracked) -> None:
+def save_stamped(host: Host, tracked: SessionState) -> None:
     """Save, with a signature that lets scans skip the session if every file is accounted for."""
     files = host.claude.files(tracked.local, tracked.summary.slugs)
     stamps = {path: known.stamp for path, known in tracked.files.items()}
     complete = all(stamps.get(path) == stamp_of(info) for path, info in files.items())
     tracked.signature = signature_of(files) if complete else 0
-    host.state.save(tracked)
+    host.db.save(tracked)

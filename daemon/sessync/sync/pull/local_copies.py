@@ -9,11 +9,11 @@ import msgspec
 from sessync.claude.files import LOAD_CACHE, TRANSCRIPT, LocalSession, is_backup, is_shared
 from sessync.claude.liveness import liveness
 from sessync.errors import UsageError
-from sessync.store.objects import Stream
+from sessync.store.objects import SessionObjects
 from sessync.sync.local.file_state import Change, compare, stamp_of
 from sessync.sync.local.host import Host
 from sessync.sync.local.scan import stored_id
-from sessync.sync.local.session_state import Tracked
+from sessync.sync.local.session_state import SessionState
 from sessync.sync.local.siblings import is_sibling_of
 from sessync.sync.pull.install import save_stamped
 from sessync.sync.push.session import Mode, push_locked
@@ -35,7 +35,7 @@ def local_copies(
     host: Host, session_id: str, *, index: Whereabouts | None = None, may_have_siblings: bool = True
 ) -> list[LocalSession]:
     """Every copy and sibling of a stored session, the last modified first."""
-    claude, known = host.claude, {t.local for t in host.state.of_session(session_id)}
+    claude, known = host.claude, {t.local for t in host.db.of_session(session_id)}
     found = set(known)
     for local_id in {session_id, *(local.id for local in known)}:
         found.update(claude.copies_of(local_id) if index is None else index.get(local_id, ()))
@@ -47,16 +47,16 @@ def local_copies(
 
 
 def pushed_copies(
-    host: Host, stream: Stream, found: list[LocalSession], *, dry_run: bool
-) -> list[Tracked]:
+    host: Host, objects: SessionObjects, found: list[LocalSession], *, dry_run: bool
+) -> list[SessionState]:
     """Push these copies, and return their states."""
     copies, writes = [], host.backend.requests["put"]
     for local in found:
-        if not dry_run and stream.listing.deletions:
-            _doubt_if_deleted(host, stream, local)
+        if not dry_run and objects.listing.deletions:
+            _doubt_if_deleted(host, objects, local)
         if dry_run:
-            tracked = host.state.get(local)
-        elif (tracked := push_locked(host, local, stream.id, Mode.BEFORE_PULL)) is None:
+            tracked = host.db.get(local)
+        elif (tracked := push_locked(host, local, objects.id, Mode.BEFORE_PULL)) is None:
             raise UsageError(
                 f"The copy of session {local.id} on this host is in a project that the config "
                 "leaves out, so it can't be saved before it is replaced. Include the project, or "
@@ -64,26 +64,26 @@ def pushed_copies(
             )
         if tracked:
             copies.append(tracked)
-    if copies and (host.backend.requests["put"] != writes or not _are_listed(stream, copies)):
-        stream.refresh()
-    scopes = {item.lineage.scope for item in stream.listing.items}
+    if copies and (host.backend.requests["put"] != writes or not _are_listed(objects, copies)):
+        objects.refresh()
+    scopes = {item.lineage.scope for item in objects.listing.items}
     return [copy for copy in copies if copy.lineage.scope in scopes or not copy.header]
 
 
-def _are_listed(stream: Stream, copies: list[Tracked]) -> bool:
+def _are_listed(objects: SessionObjects, copies: list[SessionState]) -> bool:
     """Another process may have pushed since the listing, while this one waited for the lock."""
-    tips = {segment.tip for segment in stream.listing.segments}
+    tips = {segment.tip for segment in objects.listing.segments}
     return all(copy.tip in tips for copy in copies if copy.header)
 
 
-def _doubt_if_deleted(host: Host, stream: Stream, local: LocalSession) -> None:
+def _doubt_if_deleted(host: Host, objects: SessionObjects, local: LocalSession) -> None:
     """A copy with nothing new never hears of a deletion, and would pass for stored."""
-    tracked, stored = host.state.get(local), {s.lineage for s in stream.listing.segments}
+    tracked, stored = host.db.get(local), {s.lineage for s in objects.listing.segments}
     if tracked and tracked.header and tracked.lineage not in stored:
-        host.state.save(msgspec.structs.replace(tracked, suspect=True))
+        host.db.save(msgspec.structs.replace(tracked, suspect=True))
 
 
-def freshen(host: Host, tracked: Tracked, transcript_mtime: float | None) -> None:
+def freshen(host: Host, tracked: SessionState, transcript_mtime: float | None) -> None:
     """Keep a session that was already here clear of the sweep, as if it had just been restored."""
     now = host.clock()
     for logical, known in tracked.files.items():
@@ -100,7 +100,7 @@ def freshen(host: Host, tracked: Tracked, transcript_mtime: float | None) -> Non
     save_stamped(host, tracked)
 
 
-def remove_copy(host: Host, copy: Tracked, *, keeping: LocalSession, force: bool) -> None:
+def remove_copy(host: Host, copy: SessionState, *, keeping: LocalSession, force: bool) -> None:
     """Remove the files of a copy that the store holds in full, but for those ``keeping`` uses."""
     claude = host.claude
     may_be_open = liveness(claude.root, copy.id) > (Liveness.UNKNOWN if force else Liveness.CLOSED)
@@ -120,4 +120,4 @@ def remove_copy(host: Host, copy: Tracked, *, keeping: LocalSession, force: bool
     for directory, _, _ in os.walk(session_dir, topdown=False):
         with contextlib.suppress(OSError):
             os.rmdir(directory)
-    host.state.drop(copy.local)
+    host.db.drop(copy.local)

@@ -18,14 +18,14 @@ from sessync.remap.origin import Origin, arrive
 from sessync.remap.placement import Locator, Placement, Rule
 from sessync.store import branches
 from sessync.store.branches import Branch
-from sessync.store.names import essential, is_one_chain, token
-from sessync.store.objects import Stream
-from sessync.store.tree import load_forks, load_tree, settled_tree
+from sessync.store.names import is_one_chain, token, without_packed
+from sessync.store.objects import SessionObjects
+from sessync.store.tree import load_conversations, load_tree, settled_tree
 from sessync.sync.local import siblings
 from sessync.sync.local.database import Topic
 from sessync.sync.local.header_cache import remembered_headers
 from sessync.sync.local.host import Host
-from sessync.sync.local.session_state import Tracked
+from sessync.sync.local.session_state import SessionState
 from sessync.sync.memory import bindings as memory
 from sessync.sync.pull import added_lines
 from sessync.sync.pull.install import Install, Target
@@ -80,82 +80,82 @@ class ExcludedProjectError(UsageError):
     """The config leaves the session's project out."""
 
 
-def restore(host: Host, stream: Stream, request: Request) -> Restored:
+def restore(host: Host, objects: SessionObjects, request: Request) -> Restored:
     """Local changes are pushed first. Nothing local is replaced unless the store has it."""
-    with host.state.locked(stream.id), remembered_headers(host, stream):
-        result = _Restore(host, stream, request).run()
+    with host.db.locked(objects.id), remembered_headers(host, objects):
+        result = _Restore(host, objects, request).run()
     if request.with_memory and not request.dry_run:
         result.warnings.extend(
-            memory.arrive(host, result.memory, result.origin, result.cwd, request.ref)
+            memory.restore_memory(host, result.memory, result.origin, result.cwd, request.ref)
         )
     return result
 
 
 class _Restore:
-    def __init__(self, host: Host, stream: Stream, request: Request) -> None:
-        self._host, self._stream, self._request = host, stream, request
-        self._copies: list[Tracked] = []
+    def __init__(self, host: Host, objects: SessionObjects, request: Request) -> None:
+        self._host, self._objects, self._request = host, objects, request
+        self._copies: list[SessionState] = []
         self._warnings: list[str] = []
 
     def run(self) -> Restored:
-        stream = self._stream
-        if not is_session_id(stream.id):
-            raise UsageError(f"{stream.id!r} can't be a transcript's name. Read it with `show`.")
-        return stream.attempt(self._attempt)
+        objects = self._objects
+        if not is_session_id(objects.id):
+            raise UsageError(f"{objects.id!r} can't be a transcript's name. Read it with `show`.")
+        return objects.retry_if_listing_changed(self._attempt)
 
     def _attempt(self) -> Restored:
-        host, stream, request = self._host, self._stream, self._request
-        segments = essential(stream.listing.segments)
+        host, objects, request = self._host, self._objects, self._request
+        segments = without_packed(objects.listing.segments)
         is_simple = is_one_chain(segments) and not request.at
-        found = local_copies(host, stream.id, index=request.index, may_have_siblings=not is_simple)
-        self._copies = pushed_copies(host, stream, found, dry_run=request.dry_run)
+        found = local_copies(host, objects.id, index=request.index, may_have_siblings=not is_simple)
+        self._copies = pushed_copies(host, objects, found, dry_run=request.dry_run)
         if is_simple and not found and not request.dry_run:
-            stream.prefetch([*segments[-1:], *segments])
+            objects.prefetch([*segments[-1:], *segments])
         if request.at:
-            tree = settled_tree(stream)
-            return self._restore(tree.forks, tree.version(request.at))
+            tree = settled_tree(objects)
+            return self._restore(tree.conversations, tree.version(request.at))
         try:
-            return self._restore(load_forks(stream), None)
+            return self._restore(load_conversations(objects), None)
         except DamagedError:
-            tree = load_tree(stream)
-            tree.require_sound(stream)
+            tree = load_tree(objects)
+            tree.require_sound(objects)
             # Every commit has a sound copy in another object, so go round the damaged ones.
-            stream.ignore(tree.unreadable)
-            return self._restore(tree.forks, None)
+            objects.ignore(tree.unreadable)
+            return self._restore(tree.conversations, None)
 
     def _restore(self, forks: list[Branch], version: Branch | None) -> Restored:
-        host, stream, request = self._host, self._stream, self._request
+        host, objects, request = self._host, self._objects, self._request
         mains = [copy for copy in self._copies if not copy.is_sibling]
         old = mains[0] if mains else None
         main = branches.choose(forks, old.summary if old and old.header else None)
         session_id = main.tip.header.session
-        if token(session_id) != token(stream.id) or not is_session_id(session_id):
-            raise stream.damage("its commits name another session")
-        if session_id != stream.id:
-            self._stream = Stream(stream.store, session_id, stream.scope)
+        if token(session_id) != token(objects.id) or not is_session_id(session_id):
+            raise objects.damage("its commits name another session")
+        if session_id != objects.id:
+            self._objects = SessionObjects(objects.store, session_id, objects.scope)
             return self._attempt()
         if version and (version is not main or self._holds_more(old, main)):
             return self._restore_version(version, old)
 
         place = self._place(main, old)
-        here = self._here(main, place, stream.id, old)
+        here = self._here(main, place, objects.id, old)
         if request.heed_filters and not is_synced(host.settings, here):
             raise ExcludedProjectError("The config leaves this session's project out.")
         old = next((copy for copy in mains if copy.folder == here.folder), old)
         mtime = self._mtime(main, old)
         target = Target(
-            main, here, request.locator.rules, added_lines.carried(main, stream.id), mtime
+            main, here, request.locator.rules, added_lines.carried(main, objects.id), mtime
         )
         changed = self._install(target, old)
         self._remove([c for c in mains if c is old or not request.following], keeping=target.local)
         others = () if version else self._restore_siblings(forks, target)
         return replace(self._result(target, place, changed), siblings=others)
 
-    def _holds_more(self, old: Tracked | None, branch: Branch) -> bool:
+    def _holds_more(self, old: SessionState | None, branch: Branch) -> bool:
         """Whether the local copy has conversation that the sound part of the store lacks."""
         return bool(old and old.header and not branch.contains(old.summary.mark))
 
-    def _restore_version(self, version: Branch, main: Tracked | None) -> Restored:
+    def _restore_version(self, version: Branch, main: SessionState | None) -> Restored:
         sibling = siblings.for_version(version, self._copies)
         place = self._place(version, sibling.copy or main)
         here = self._here(version, place, sibling.id, sibling.copy or main)
@@ -166,8 +166,8 @@ class _Restore:
         return self._result(target, place, changed)
 
     def _restore_siblings(self, forks: list[Branch], main: Target) -> tuple[str, ...]:
-        host, request, session = self._host, self._request, self._stream.id
-        gone = [copy for copy in host.state.of_session(session) if not host.claude.has(copy.local)]
+        host, request, session = self._host, self._request, self._objects.id
+        gone = [copy for copy in host.db.of_session(session) if not host.claude.has(copy.local)]
         wanted, spare = siblings.assign(forks, main.branch, self._copies, gone)
         wanted = [s for s in wanted if not (s.was_deleted_here and request.following)]
         self._remove(spare, keeping=main.local)
@@ -177,8 +177,8 @@ class _Restore:
             except SessionLiveError as error:
                 self._warnings.append(str(error))
         ids = [sibling.id for sibling in wanted]
-        if not request.dry_run and ids != (host.state.fact(Topic.FORK, session, list[str]) or []):
-            host.state.note(Topic.FORK, session, ids or None)
+        if not request.dry_run and ids != (host.db.fact(Topic.FORK, session, list[str]) or []):
+            host.db.note(Topic.FORK, session, ids or None)
             if ids and request.following:
                 log.info("the session has forked", id=session, siblings=" ".join(ids))
         return tuple(ids)
@@ -195,15 +195,20 @@ class _Restore:
         self._install(target, sibling.copy, freshens=False)
         self._remove([sibling.copy], keeping=target.local)
 
-    def _remove(self, copies: Iterable[Tracked | None], *, keeping: LocalSession) -> None:
+    def _remove(self, copies: Iterable[SessionState | None], *, keeping: LocalSession) -> None:
         for copy in () if self._request.dry_run else filter(None, copies):
             remove_copy(self._host, copy, keeping=keeping, force=self._request.force)
 
     def _install(
-        self, target: Target, old: Tracked | None, *, pinned: bool = False, freshens: bool = True
+        self,
+        target: Target,
+        old: SessionState | None,
+        *,
+        pinned: bool = False,
+        freshens: bool = True,
     ) -> bool:
         host, request = self._host, self._request
-        install = Install(host, self._stream, target, old, refill=not request.following)
+        install = Install(host, self._objects, target, old, refill=not request.following)
         is_current = install.is_current()
         if not is_current:
             require_closed(host.settings.claude_dir, target.local.id, force=request.force)
@@ -212,7 +217,7 @@ class _Restore:
         tracked = old if old and is_current else install.run(force=request.force)
         tracked.wants_pull, tracked.pinned = False, pinned
         tracked.ref = request.ref or tracked.ref
-        host.state.save(tracked)
+        host.db.save(tracked)
         if old and not request.following and not liveness(host.settings.claude_dir, old.id):
             freshen(host, tracked, target.mtime if freshens else None)
         self._warnings += [
@@ -226,7 +231,7 @@ class _Restore:
             )
         return not is_current
 
-    def _place(self, branch: Branch, old: Tracked | None) -> Placement:
+    def _place(self, branch: Branch, old: SessionState | None) -> Placement:
         request, source = self._request, branch.tip.header.origin
         existing = old.origin if old else None
         place = request.locator.locate(source, cwd=request.cwd, existing=existing)
@@ -238,7 +243,12 @@ class _Restore:
         return place
 
     def _here(
-        self, branch: Branch, place: Placement, local_id: str, old: Tracked | None, folder: str = ""
+        self,
+        branch: Branch,
+        place: Placement,
+        local_id: str,
+        old: SessionState | None,
+        folder: str = "",
     ) -> Origin:
         settings, source = self._host.settings, branch.tip.header.origin
         if not folder and place.rule is not Rule.GIVEN and not settings.project_dir_name:
@@ -261,7 +271,7 @@ class _Restore:
         )
         return msgspec.structs.replace(here, folder=here.folder or "-")
 
-    def _mtime(self, branch: Branch, old: Tracked | None) -> float:
+    def _mtime(self, branch: Branch, old: SessionState | None) -> float:
         if self._request.by_name:
             return self._host.clock()
         had = self._host.claude.path(old.local).stat().st_mtime if old else 0

@@ -8,11 +8,11 @@ from sessync.errors import NoSuchSessionError
 from sessync.remap.origin import describe
 from sessync.store import catalog
 from sessync.store.names import token
-from sessync.store.objects import Stream, all_streams
+from sessync.store.objects import SessionObjects, all_objects
 from sessync.sync import find as finding
 from sessync.sync.local.batch import Outcome, each
 from sessync.sync.local.host import Host
-from sessync.sync.memory import bindings
+from sessync.sync.memory import bindings as memory
 from sessync.sync.pull.local_copies import index_sessions
 from sessync.sync.pull.restore import ExcludedProjectError, Request, Restored, restore
 
@@ -26,33 +26,35 @@ def restore_all(
     )
     if request.cwd:
         cards = finding.list_sessions(host, finding.Query(request.cwd, rules))
-        streams = [finding.stream_of(host, card) for card in cards]
+        stored = [finding.objects_of(host, card) for card in cards]
     else:
         # The objects themselves are listed, since a session may have lost its card.
         feed = host.store.pool.submit(lambda: list(catalog.scan(host.store, catalog.FEED, 1000)))
-        streams = all_streams(host.store)
-        present = {token(stream.id) for stream in streams}
+        stored = all_objects(host.store)
+        present = {token(objects.id) for objects in stored}
         lost = {
             n.token: n.scope for n in feed.result() if not n.is_memory and n.token not in present
         }
-        streams += [Stream(host.store, name, scope) for name, scope in lost.items()]
+        stored += [SessionObjects(host.store, name, scope) for name, scope in lost.items()]
     results: list[Restored] = []
 
-    def bring(stream: Stream) -> None:
+    def bring(objects: SessionObjects) -> None:
         with contextlib.suppress(NoSuchSessionError, ExcludedProjectError):
-            if is_session_id(stream.id):
-                results.append(restore(host, finding.existing(stream).copy(), request))
+            if is_session_id(objects.id):
+                results.append(restore(host, finding.existing(objects).copy(), request))
 
-    outcome = each(host, streams, bring, lambda stream: stream.id)
+    outcome = each(host, stored, bring, lambda objects: objects.id)
     results.sort(key=lambda result: result.id)
     if not request.dry_run:
         projects = {result.cwd: result for result in results}.values()
 
         def bring_memory(result: Restored) -> None:
-            result.warnings.extend(bindings.arrive(host, result.memory, result.origin, result.cwd))
+            result.warnings.extend(
+                memory.restore_memory(host, result.memory, result.origin, result.cwd)
+            )
 
         def subject(result: Restored) -> str:
-            return bindings.subject(bindings.folder_of(host, describe(host.settings, result.cwd)))
+            return memory.subject(memory.folder_of(host, describe(host.settings, result.cwd)))
 
         outcome.failed |= each(host, projects, bring_memory, subject).failed
     return results, outcome

@@ -8,24 +8,24 @@ from sessync.backends.base import MissingObjectError
 from sessync.claude.summary import Summary, with_newest_labels
 from sessync.errors import DamagedError
 from sessync.store import cards
-from sessync.store.names import essential
-from sessync.store.objects import Stream
+from sessync.store.names import without_packed
+from sessync.store.objects import SessionObjects
 from sessync.sync.local.host import Host
-from sessync.sync.local.session_state import Tracked
+from sessync.sync.local.session_state import SessionState
 
 CARD_SECONDS = 30
 _TURN_CARD_SECONDS = 3
 _BRANCHES_READ = 16
 
 
-def is_due(host: Host, tracked: Tracked) -> bool:
+def is_due(host: Host, tracked: SessionState) -> bool:
     """For a session that is still being written."""
     now = host.clock()
     turn_ended = tracked.summary.turn_ended and abs(now - tracked.card_at) >= _TURN_CARD_SECONDS
     return turn_ended or not tracked.card_at or abs(now - tracked.card_owed_at) >= CARD_SECONDS
 
 
-def announce(host: Host, stream: Stream, tracked: Tracked) -> None:
+def announce(host: Host, objects: SessionObjects, tracked: SessionState) -> None:
     tip = tracked.node
     # A stub beside other branches is not what the session is.
     if tip and (tracked.summary.messages or not tracked.wants_pull):
@@ -34,23 +34,25 @@ def announce(host: Host, stream: Stream, tracked: Tracked) -> None:
         is_old = host.now_ms() - card.updated > host.settings.follow_days * 86_400_000
         is_first = not tracked.card_at and tracked.loose == tracked.depth
         written = cards.publish(
-            stream, tip, card=card, replacing=tracked.card_objects, backdated=is_old and is_first
+            objects, tip, card=card, replacing=tracked.card_objects, backdated=is_old and is_first
         )
         tracked.card_objects = tuple(written)
     tracked.card_owed, tracked.card_at = False, host.clock()
 
 
-def learn_labels(stream: Stream, tracked: Tracked) -> None:
+def learn_labels(objects: SessionObjects, tracked: SessionState) -> None:
     """Owe a new card if a title or tag was set beside this branch, as by ``sessync rename``."""
     before = _labelled(tracked)
     with contextlib.suppress(DamagedError, MissingObjectError):  # The next flush tries again.
-        own = {step.segment for step in stream.chain(tracked.tip, tracked.depth)}
-        beside = [s for s in essential(stream.listing.segments) if s not in own and s.level == 0]
+        own = {step.segment for step in objects.chain(tracked.tip, tracked.depth)}
+        beside = [
+            s for s in without_packed(objects.listing.segments) if s not in own and s.level == 0
+        ]
         for segment in beside[-_BRANCHES_READ:]:
-            if not (header := stream.nodes(segment)[-1].header).marks:
+            if not (header := objects.nodes(segment)[-1].header).marks:
                 tracked.labels = with_newest_labels(tracked.labels or Summary(), header.summary)
     tracked.card_owed |= _labelled(tracked) != before
 
 
-def _labelled(tracked: Tracked) -> Summary:
+def _labelled(tracked: SessionState) -> Summary:
     return with_newest_labels(tracked.summary, tracked.labels or Summary())

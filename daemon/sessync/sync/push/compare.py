@@ -12,7 +12,7 @@ from sessync.errors import DamagedError
 from sessync.remap.lines import same_but_for_paths
 from sessync.store.commit import Commit, Record
 from sessync.store.names import Segment
-from sessync.store.objects import Node, Stream
+from sessync.store.objects import Node, SessionObjects
 from sessync.system.files import open_own
 
 
@@ -45,7 +45,7 @@ Cursors = Mapping[str, Cursor]
 
 
 def walk(
-    stream: Stream,
+    objects: SessionObjects,
     segments: Sequence[Segment],
     start: tuple[str, Cursors],
     locate: Callable[[str], Path | None],
@@ -56,10 +56,10 @@ def walk(
     """
     at: dict[str, Cursors] = dict([start])
     branch_points = {segment.parent for segment in segments}
-    for segment in stream.ahead(segments):
+    for segment in objects.ahead(segments):
         cursors = at.get(segment.parent)
         try:
-            commits = stream.read(segment)
+            commits = objects.read(segment)
         except DamagedError:
             continue  # Nothing can be built on it, and it must not stop this host's own push.
         for commit in commits:

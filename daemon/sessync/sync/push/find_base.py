@@ -14,12 +14,12 @@ from sessync.claude.entries import read_entries, without_added
 from sessync.claude.files import TRANSCRIPT, Stats
 from sessync.claude.summary import Summarizer, Summary, split_marks
 from sessync.store.commit import ROOT
-from sessync.store.names import Segment, essential
-from sessync.store.objects import Node, Stream
+from sessync.store.names import Segment, without_packed
+from sessync.store.objects import Node, SessionObjects
 from sessync.store.tree import Tree, load_tree
 from sessync.sync.local.file_state import OUTDATED, Change, FileState, measure
 from sessync.sync.local.host import Host
-from sessync.sync.local.session_state import Tracked
+from sessync.sync.local.session_state import SessionState
 from sessync.sync.push.compare import ABSENT, UNKNOWN, Cursor, Cursors, walk
 from sessync.system.files import chunks, open_own
 
@@ -45,8 +45,10 @@ class _Survey:
 
 
 class Reconciler:
-    def __init__(self, host: Host, stream: Stream, tracked: Tracked, files: Stats) -> None:
-        self._host, self._stream, self._tracked, self._files = host, stream, tracked, files
+    def __init__(
+        self, host: Host, objects: SessionObjects, tracked: SessionState, files: Stats
+    ) -> None:
+        self._host, self._objects, self._tracked, self._files = host, objects, tracked, files
         self._transcript = host.claude.path(tracked.local)
 
     def catch_up(self, changes: dict[str, Change]) -> None:
@@ -70,7 +72,7 @@ class Reconciler:
         ``rewritten`` says that the transcript no longer starts with what the tip holds.
         ``stale_cli`` says that its new lines go on from where it stood before the last pull.
         """
-        tracked, tree = self._tracked, load_tree(self._stream)
+        tracked, tree = self._tracked, load_tree(self._objects)
         # The plans are found by slugs, which a copy with no state has yet to learn.
         slugs = {slug for node in tree.nodes.values() for slug in node.header.summary.slugs}
         if slugs - set(tracked.summary.slugs):
@@ -94,7 +96,7 @@ class Reconciler:
         return None
 
     def shares_history(self) -> bool:
-        survey = self._survey(self._open_segments(load_tree(self._stream)), None, {})
+        survey = self._survey(self._open_segments(load_tree(self._objects)), None, {})
         return TRANSCRIPT in survey.stored or survey.cursors.get(TRANSCRIPT, UNKNOWN).offset > 0
 
     def conversation(self) -> tuple[Summary, set[bytes]]:
@@ -105,8 +107,8 @@ class Reconciler:
         return summary, set(split_marks(marks))
 
     def _open_segments(self, tree: Tree) -> list[Segment]:
-        listing = self._stream.listing
-        return essential(
+        listing = self._objects.listing
+        return without_packed(
             s for s in listing.segments if listing.is_open(s.lineage) and s not in tree.unreadable
         )
 
@@ -114,7 +116,7 @@ class Reconciler:
         survey = _Survey(start, cursors)
         best = (cursors.get(TRANSCRIPT, Cursor()).offset, start.header.depth if start else 0)
         origin = (start.id if start else ROOT, cursors)
-        for node, at in walk(self._stream, segments, origin, self._locate):
+        for node, at in walk(self._objects, segments, origin, self._locate):
             transcript = survey.transcript_at[node.id] = at.get(TRANSCRIPT, Cursor())
             for path in {record.path for record in node.header.records} & self._files.keys():
                 if at[path].covers or self._holds_all(path, at[path]):
@@ -147,7 +149,7 @@ class Reconciler:
         own = tree.nodes.get(tracked.tip) if rewritten and not tracked.behind else None
         candidates = [
             node
-            for node in ([own] if own else [fork.tip for fork in tree.forks])
+            for node in ([own] if own else [fork.tip for fork in tree.conversations])
             if node.id in at and not at[node.id].is_prefix and at[node.id].offset >= shared
         ]
         if not candidates or (TRANSCRIPT in survey.stored and not own):
@@ -233,7 +235,7 @@ class Reconciler:
         self._follow_project(scanned, end)
         if survey.base and survey.base.header.origin.host == self._host.settings.host:
             # This host may have died between the commit and its card.
-            listing = self._stream.listing
+            listing = self._objects.listing
             is_last = all(s.depth <= tracked.depth for s in listing.segments)
             witnessed = any(witness.commit == tracked.tip for witness in listing.witnesses)
             tracked.card_owed |= is_last and not witnessed

@@ -14,7 +14,7 @@ from sessync.remap.filters import is_synced
 from sessync.store.commit import ROOT
 from sessync.store.deletion import deleted_marks
 from sessync.store.names import Lineage
-from sessync.store.objects import Stream
+from sessync.store.objects import SessionObjects
 from sessync.store.packing import LOOSE_COMMITS, PATIENCE_COMMITS, Effort, pack_branch
 from sessync.sync.local.file_state import (
     KEPT,
@@ -28,7 +28,7 @@ from sessync.sync.local.file_state import (
 )
 from sessync.sync.local.host import Host
 from sessync.sync.local.scan import begin_tracking, stored_id
-from sessync.sync.local.session_state import Tracked
+from sessync.sync.local.session_state import SessionState
 from sessync.sync.local.stale_cli import goes_on_from_old_leaf
 from sessync.sync.push import card
 from sessync.sync.push.find_base import Reconciler, Rewrite
@@ -55,13 +55,13 @@ class Mode(enum.Enum):
 
 def push(
     host: Host, local: LocalSession, mode: Mode, *, ref: str = "", known_new: bool = False
-) -> Tracked | None:
+) -> SessionState | None:
     """Return the session's new state, or ``None`` if it is gone or the config leaves it out.
 
     ``known_new`` spares a request when the caller has just seen that the store lacks the id.
     """
     session_id = stored_id(host, local)
-    with host.state.locked(session_id):
+    with host.db.locked(session_id):
         known_new = known_new and session_id == local.id
         return push_locked(host, local, session_id, mode, ref=ref, known_new=known_new)
 
@@ -74,13 +74,13 @@ def push_locked(
     *,
     ref: str = "",
     known_new: bool = False,
-) -> Tracked | None:
+) -> SessionState | None:
     try:
         for _ in range(_ROUNDS):
-            tracked = host.state.get(local) or begin_tracking(host, local, session_id)
+            tracked = host.db.get(local) or begin_tracking(host, local, session_id)
             if not host.claude.has(local) or not is_synced(host.settings, tracked.origin):
                 return None
-            if _Round(host, tracked, mode, ref, known_new).run():
+            if _PushAttempt(host, tracked, mode, ref, known_new).run():
                 return tracked
             known_new = False
             mode = Mode.FINAL if mode is Mode.REPAIR else mode
@@ -92,14 +92,16 @@ def push_locked(
     raise SessyncError(f"Session {local.id} keeps changing in the store. Run `sessync check`.")
 
 
-class _Round:
-    def __init__(self, host: Host, tracked: Tracked, mode: Mode, ref: str, known_new: bool) -> None:
+class _PushAttempt:
+    def __init__(
+        self, host: Host, tracked: SessionState, mode: Mode, ref: str, known_new: bool
+    ) -> None:
         self._host, self._tracked, self._mode, self._known_new = host, tracked, mode, known_new
         self._began = time.time_ns()
         self._files: Stats = host.claude.files(tracked.local, tracked.summary.slugs)
         self._unreadable: dict[str, OSError] = {}
         self._changes: dict[str, Change] = {}
-        self._opened: Stream | None = None
+        self._opened: SessionObjects | None = None
         self._skipped_reading = False
         if ref and ref != tracked.ref:
             tracked.ref, tracked.card_owed = ref, True
@@ -120,12 +122,12 @@ class _Round:
             if mode is Mode.VERIFY or (mode is not Mode.LIVE and tracked.unsettled):
                 if not self._settle(commits):
                     tracked.suspect = True
-                    host.state.save(tracked)
+                    host.db.save(tracked)
                     return False
             elif tracked.loose >= LOOSE_COMMITS + PATIENCE_COMMITS * len(host.packing):
                 self._pack(Effort.GROWING)
         is_whole = self._stamp()
-        host.state.save(tracked)
+        host.db.save(tracked)
         for path, error in self._unreadable.items():
             raise SessyncError(
                 f"Session {tracked.id}: its {path.partition('/')[0]} file can't be read "
@@ -134,12 +136,12 @@ class _Round:
         return tracked.summary.slugs == slugs and (is_whole or mode is Mode.LIVE)
 
     @property
-    def _stream(self) -> Stream:
+    def _objects(self) -> SessionObjects:
         if self._opened is None:
             store, tracked = self._host.store, self._tracked
             if not tracked.lineage.scope:
                 tracked.lineage = Lineage(store.scope(tracked.folder))
-            self._opened = Stream(store, tracked.session, tracked.lineage.scope)
+            self._opened = SessionObjects(store, tracked.session, tracked.lineage.scope)
             if self._known_new and not tracked.header:
                 self._opened.assume_empty()
         return self._opened
@@ -188,7 +190,7 @@ class _Round:
         return same and abs(self._host.clock() - at) < _ACTIVE_SECONDS
 
     def _send(self) -> int:
-        host, tracked, stream = self._host, self._tracked, self._stream
+        host, tracked, objects = self._host, self._tracked, self._objects
         change = self._changes[TRANSCRIPT]
         stale_cli = change is Change.APPENDED and self._has_stale_cli()
         in_doubt = (
@@ -205,10 +207,10 @@ class _Round:
 
             def find_afresh() -> Rewrite | None:
                 tracked.reset_to(before)  # A try that failed may have got halfway.
-                self._opened = stream
+                self._opened = objects
                 return self._find_base(in_doubt, stale_cli)
 
-            rewrite = stream.attempt(find_afresh)
+            rewrite = objects.retry_if_listing_changed(find_afresh)
             tracked.suspect = False
             if tracked.deleted:
                 return 0
@@ -217,7 +219,7 @@ class _Round:
                 raise SessyncError(f"Session {tracked.id} was rewritten while it was read.")
         if stale_cli or change is Change.REWRITTEN:
             tracked.pulled = None
-        upload = Upload(host, stream, tracked, self._files, rewrite)
+        upload = Upload(host, objects, tracked, self._files, rewrite)
         upload.run(self._changes, self._removed(), final=self._mode is not Mode.LIVE)
         self._unreadable |= upload.unreadable
         host.active[tracked.local] = (tracked.tip, self._files[TRANSCRIPT].st_ino, host.clock())
@@ -226,10 +228,10 @@ class _Round:
 
     def _find_base(self, in_doubt: bool, stale_cli: bool) -> Rewrite | None:
         tracked = self._tracked
-        if not tracked.header and not self._stream.listing.items:
+        if not tracked.header and not self._objects.listing.items:
             self._join_tenant()
-        stream, listing = self._stream, self._stream.listing
-        reconciler = Reconciler(self._host, stream, tracked, self._files)
+        objects, listing = self._objects, self._objects.listing
+        reconciler = Reconciler(self._host, objects, tracked, self._files)
         if not in_doubt and self._chain_is_whole():
             if any(segment.depth > tracked.depth for segment in listing.segments):
                 reconciler.catch_up(self._changes)
@@ -238,8 +240,10 @@ class _Round:
             self._host.recheck_store()
         if listing.deletions and not (tracked.header and listing.is_open(tracked.lineage)):
             # Such as a commit that this host wrote before it had heard of the deletion.
-            self._host.store.tidy([stream.prefix + item.name for item in listing.left_behind])
-            if reconciler.conversation()[0].mark in deleted_marks(stream, listing.deletions):
+            self._host.store.delete_if_allowed(
+                [objects.prefix + item.name for item in listing.left_behind]
+            )
+            if reconciler.conversation()[0].mark in deleted_marks(objects, listing.deletions):
                 self._stay_deleted()
                 return None
             tracked.move_to(None)
@@ -250,8 +254,8 @@ class _Round:
 
     def _join_tenant(self) -> None:
         """A session that began in the SDK adapter, and was restored here before state was lost."""
-        tracked, stream = self._tracked, self._stream
-        for other in stream.sessions():
+        tracked, objects = self._tracked, self._objects
+        for other in objects.sessions():
             reconciler = Reconciler(self._host, other, tracked, self._files)
             if reconciler.shares_history() or (
                 (mark := reconciler.conversation()[0].mark)
@@ -262,7 +266,7 @@ class _Round:
 
     def _stay_deleted(self) -> None:
         tracked, claude = self._tracked, self._host.claude
-        self._host.store.tidy(tracked.card_objects)
+        self._host.store.delete_if_allowed(tracked.card_objects)
         tracked.move_to(None)
         tracked.files = {
             path: measure(claude.path(tracked.local, path), info.st_size)
@@ -281,41 +285,41 @@ class _Round:
         return bool(verdict)
 
     def _chain_is_whole(self) -> bool:
-        tracked, stream = self._tracked, self._stream
+        tracked, objects = self._tracked, self._objects
         try:
-            stream.chain(tracked.tip, tracked.depth)
+            objects.chain(tracked.tip, tracked.depth)
         except DamagedError:
             return False
-        return stream.listing.is_open(tracked.lineage)
+        return objects.listing.is_open(tracked.lineage)
 
     def _publish(self) -> None:
         host, tracked = self._host, self._tracked
         if tracked.card_owed and (self._mode is not Mode.LIVE or card.is_due(host, tracked)):
-            card.announce(host, self._stream, tracked)
+            card.announce(host, self._objects, tracked)
 
     def _settle(self, commits: int) -> bool:
         """Require an unbroken chain from the tip to a root. An id's very first commit is one."""
-        tracked, stream = self._tracked, self._stream
-        is_first = (commits, tracked.depth) == (1, 1) and len(stream.all_items) == 1
+        tracked, objects = self._tracked, self._objects
+        is_first = (commits, tracked.depth) == (1, 1) and len(objects.all_items) == 1
         if tracked.tip != ROOT and not is_first:
-            stream.refresh()
-            if not stream.attempt(self._chain_is_whole):
+            objects.refresh()
+            if not objects.retry_if_listing_changed(self._chain_is_whole):
                 return False
             if self._mode is not Mode.BEFORE_PULL and tracked.unsettled:
-                card.learn_labels(stream, tracked)
+                card.learn_labels(objects, tracked)
                 self._publish()
                 self._pack(Effort.QUIET, refresh=False)
         tracked.unsettled = False
         return True
 
     def _pack(self, effort: Effort, *, refresh: bool = True) -> None:
-        tracked, stream = self._tracked, self._stream
+        tracked, objects = self._tracked, self._objects
         self._host.packing.add(tracked.local)
         try:
-            self._host.state.save(tracked)
+            self._host.db.save(tracked)
             if refresh:
-                stream.refresh()
-            packed = pack_branch(stream, tracked.tip, tracked.depth, effort)
+                objects.refresh()
+            packed = pack_branch(objects, tracked.tip, tracked.depth, effort)
         except DamagedError as error:
             log.warning("damage was found while packing", id=tracked.id, error=str(error))
             tracked.suspect = True

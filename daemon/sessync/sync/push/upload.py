@@ -12,10 +12,10 @@ from sessync.errors import SessyncError
 from sessync.remap.filters import is_synced
 from sessync.remap.origin import Origin, describe
 from sessync.store.commit import COMMIT_BYTES, COMMIT_RECORDS, FORMAT, Header, Record
-from sessync.store.objects import Stream
+from sessync.store.objects import SessionObjects
 from sessync.sync.local.file_state import Change, FileState
 from sessync.sync.local.host import Host
-from sessync.sync.local.session_state import Tracked
+from sessync.sync.local.session_state import SessionState
 from sessync.sync.memory import bindings as memory
 from sessync.sync.push.find_base import Rewrite
 from sessync.system.files import CHUNK_BYTES, open_own
@@ -32,9 +32,14 @@ class Upload:
     """One flush. State is saved after each commit, so a crash repeats at most that commit."""
 
     def __init__(
-        self, host: Host, stream: Stream, tracked: Tracked, files: Stats, rewrite: Rewrite | None
+        self,
+        host: Host,
+        objects: SessionObjects,
+        tracked: SessionState,
+        files: Stats,
+        rewrite: Rewrite | None,
     ) -> None:
-        self._host, self._stream, self._tracked, self._files = host, stream, tracked, files
+        self._host, self._objects, self._tracked, self._files = host, objects, tracked, files
         self._rewrite = rewrite
         self._summarizer = Summarizer(
             rewrite.summary if rewrite else tracked.summary,
@@ -153,7 +158,7 @@ class Upload:
             ref=tracked.ref,
             memory=memory.bind(host, origin, ref=tracked.ref),
         )
-        tracked.move_to(self._stream.write(tracked.lineage, header, self._payloads))
+        tracked.move_to(self._objects.write(tracked.lineage, header, self._payloads))
         files = tracked.files | self._states
         tracked.files = {path: state for path, state in files.items() if state}
         tracked.origin, tracked.signature = origin, 0
@@ -165,7 +170,7 @@ class Upload:
         if last:
             tracked.replaces = ()
         host.remember_store()
-        host.state.save(tracked)
+        host.db.save(tracked)
         host.on_progress(self._size)
         self._records, self._payloads, self._states, self._size = [], [], {}, 0
         self.commits += 1
