@@ -12,7 +12,7 @@ from sessync.backends.base import PAGE_SIZE, MissingObjectError, Page
 from sessync.backends.clock import StoreClock
 from sessync.backends.limits import check_readable, check_writable
 from sessync.errors import AccessDeniedError, StoreUnavailableError
-from sessync.system.files import TEMP_PREFIX, sync_folder, write_file
+from sessync.system.files import TEMP_PREFIX, make_durable, write_file
 
 _MAX_PASSES = 8
 _MAX_PUT_ATTEMPTS = 20
@@ -36,7 +36,7 @@ class DirectoryBackend:
                     self._clock.saw(write_file(path, data))
                     # Another writer may have made these folders, and not have synced them yet.
                     for folder in path.parents[1 : name.count("/") + 1]:
-                        sync_folder(folder)
+                        make_durable(folder)
                     return
                 except FileNotFoundError:  # a delete took the folder while it was empty
                     if not attempts_left:
@@ -128,7 +128,7 @@ class DirectoryBackend:
             for temp in folder.glob(f"{TEMP_PREFIX}*"):
                 if temp.stat().st_mtime < self.now() - _ABANDONED_AFTER_SECONDS:
                     temp.unlink()
-            sync_folder(folder)
+            make_durable(folder)
         with contextlib.suppress(OSError):  # rmdir fails unless the folder is empty
             while folder != self._root:
                 folder.rmdir()

@@ -1,6 +1,5 @@
 """Replay commits into files, remapping each commit's lines from its own origin."""
 
-import os
 from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,7 +13,7 @@ from sessync.remap.origin import Origin, Translator
 from sessync.store.branches import Branch, own_part
 from sessync.store.commit import Commit, Record
 from sessync.store.objects import SessionObjects, Step
-from sessync.system.files import CHUNK_BYTES
+from sessync.system.files import CHUNK_BYTES, open_own
 
 
 class NeedsWholeHistoryError(Exception):
@@ -145,7 +144,7 @@ class Renderer:
     def _output(self, path: Path) -> BinaryIO:
         if self._open is None or self._open[0] is not path:
             self._close()
-            self._open = path, open(path, "a+b", opener=_private)  # noqa: SIM115
+            self._open = path, open_own(path, "a+b")
         return self._open[1]
 
     def _close(self) -> None:
@@ -185,10 +184,6 @@ def _donations(
                 if not holders.isdisjoint(range(step.segment.first_depth, step.segment.depth + 1))
             ]
             yield donor.tip.id, paths, steps
-
-
-def _private(name: str, flags: int) -> int:
-    return os.open(name, flags | os.O_NOFOLLOW, 0o600)
 
 
 def _keep_lines(file: BinaryIO, count: int) -> None:

@@ -1,10 +1,10 @@
-"""Private files that appear whole and survive a power cut."""
+"""Files that appear whole, survive a power cut, and are never reached through a symlink."""
 
 import contextlib
 import errno
 import os
 import re
-import shutil
+import stat
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -16,50 +16,61 @@ TEMP_PREFIX = ".tmp-"
 _WAY_OUT = re.compile(r"(^|\\)\.{0,2}(\\|\Z)|^[A-Za-z]:(\\|\Z)")
 
 
-def write_file(path: Path, data: bytes) -> float:
-    """Create or replace a 0600 file, in 0700 folders. Return the file system's time of writing."""
+def write_file(path: Path, data: bytes, mode: int = 0o600) -> float:
+    """Create or replace a file durably, in 0700 folders. Return the disk's time of writing."""
     make_folder(path.parent)
     descriptor, temp = tempfile.mkstemp(prefix=TEMP_PREFIX, dir=path.parent)
     try:
         with open(descriptor, "wb") as file:
+            if mode != 0o600:
+                os.fchmod(descriptor, mode)
             file.write(data)
             file.flush()
-            os.fsync(descriptor)
+            _sync(descriptor)
             written = os.fstat(descriptor).st_mtime
         os.replace(temp, path)
     except BaseException:
         with contextlib.suppress(OSError):
             os.unlink(temp)
         raise
-    sync_folder(path.parent)
+    make_durable(path.parent)
     return written
 
 
-def sync_folder(folder: Path) -> None:
-    if os.name == "nt":  # Windows can't open a folder
-        return
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    except OSError as error:
-        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # some network disks lack the call
-            raise
-    finally:
-        os.close(descriptor)
+def rewrite(path: Path, data: bytes) -> None:
+    """Replace a file that a person keeps. A symlink stays one, and the mode stays as it is."""
+    target = Path(os.path.realpath(path))
+    write_file(target, data, stat.S_IMODE(target.stat().st_mode) if target.exists() else 0o600)
 
 
 def make_folder(folder: Path) -> None:
-    """``mkdir(parents=True)`` would give the parents the default mode, and sync none."""
+    """Make a folder and its parents, each private and durable."""
     if folder.is_dir():
         return
     if folder.parent != folder:
         make_folder(folder.parent)
     with contextlib.suppress(FileExistsError):
         folder.mkdir(0o700)
-    sync_folder(folder.parent)
+    make_durable(folder.parent)
+
+
+def make_durable(path: Path) -> None:
+    """Write a file's content, or a folder's entries, through to the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        _sync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def open_own(path: Path, mode: str = "rb") -> BinaryIO:
+    """Open a binary file, unless it is a symlink. A new one is private. A pipe doesn't block."""
+    guards = os.O_NOFOLLOW | os.O_NONBLOCK
+    return open(path, mode, opener=lambda name, flags: os.open(name, flags | guards, 0o600))  # type: ignore[return-value]
 
 
 def chunks(file: BinaryIO, start: int, end: int) -> Iterator[bytes]:
+    """Read a range of a file in pieces, without moving its position."""
     while start < end and (data := os.pread(file.fileno(), min(CHUNK_BYTES, end - start), start)):
         start += len(data)
         yield data
@@ -75,31 +86,9 @@ def is_file_name(name: str) -> bool:
     return not (re.search(forbidden, name) or _WAY_OUT.search(name))
 
 
-def open_own(path: Path) -> BinaryIO:
-    """Open a file for reading, unless it has become a symlink. A named pipe doesn't block."""
-    guards = os.O_NOFOLLOW | os.O_NONBLOCK
-    return open(path, "rb", opener=lambda name, flags: os.open(name, flags | guards))
-
-
-def make_durable(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
+def _sync(descriptor: int) -> None:
     try:
         os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
-def rewrite(path: Path, data: bytes) -> None:
-    """The file changes whole or not at all. A symlink stays one, and the mode stays as it is."""
-    target = Path(os.path.realpath(path))
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".sessync-", dir=target.parent) as folder:
-        draft = Path(folder, target.name)
-        draft.touch(0o600)
-        with draft.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # Some network disks lack the call.
+            raise

@@ -10,7 +10,7 @@ from types import TracebackType
 from sessync import log
 from sessync.claude.files import LocalSession
 from sessync.sync.local.host import Host
-from sessync.system.files import make_durable, make_folder, sync_folder
+from sessync.system.files import make_durable, make_folder
 
 
 class Staging:
@@ -51,7 +51,7 @@ class Staging:
     def sync_folders(self) -> None:
         """Make the renames, and the folders that were made for them, survive a power cut."""
         for folder in self._changed:
-            sync_folder(folder)
+            make_durable(folder)
 
     def displace(self, logical: str, staged: Path) -> None:
         """Keep a copy of a local file that the store may lack, before it is replaced."""
@@ -62,5 +62,5 @@ class Staging:
             make_folder(copy.parent)
             shutil.copy2(place, copy)
             make_durable(copy)
-            sync_folder(copy.parent)
+            make_durable(copy.parent)
             log.warning("kept a replaced local file under sessync-displaced", id=self._local.id)

@@ -23,7 +23,7 @@ from sessync.sync.local.host import Host
 from sessync.sync.local.staging import Staging
 from sessync.sync.memory.merge import Files
 from sessync.sync.memory.tree import MemoryTree, Tips, settled_memory
-from sessync.system.files import make_durable, open_own, sync_folder
+from sessync.system.files import make_durable, open_own
 
 _MAX_BYTES = 2 * COMMIT_BYTES
 GONE = -1
@@ -221,7 +221,7 @@ class MemoryFolder:
         with contextlib.suppress(OSError):  # At the first folder that isn't empty.
             for folder in file.parents[: path.count("/") - 1]:
                 folder.rmdir()
-        sync_folder(next(folder for folder in file.parents if folder.exists()))
+        make_durable(next(folder for folder in file.parents if folder.exists()))
 
     def _report(self, conflicts: set[str]) -> str:
         names = ", ".join(sorted(path.removeprefix("memory/") for path in conflicts))
