@@ -20,6 +20,7 @@ class SlowLink:
         self._upstream, self._delay = upstream_port, rtt_ms / 2000
         self._seconds_per_byte = 8 / (mbit * 1e6) if mbit else 0
         self._busy_until = {"up": 0.0, "down": 0.0}
+        self._generation = 0
         self.reset()
         self._loop = asyncio.new_event_loop()
         self._writers: set[asyncio.StreamWriter] = set()
@@ -43,6 +44,15 @@ class SlowLink:
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()
+
+    def go_silent(self) -> None:
+        """As after a change of network: open connections swallow all, and new ones work."""
+        self._generation += 1
+
+    def cut(self) -> None:
+        """End the open connections. New ones work."""
+        for writer in list(self._writers):
+            self._loop.call_soon_threadsafe(writer.transport.abort)
 
     def reset(self) -> None:
         self.requests: collections.Counter[str] = collections.Counter()
@@ -79,16 +89,20 @@ class SlowLink:
 
     async def _relay(self, way, reader, writer, doomed) -> None:
         in_flight: asyncio.Queue = asyncio.Queue()
+        generation = self._generation
 
         async def deliver() -> None:
             while (item := await in_flight.get()) and not writer.is_closing():
                 await asyncio.sleep(item[0] - time.monotonic())
-                writer.write(item[1])
+                if generation == self._generation:
+                    writer.write(item[1])
             writer.close()
 
         delivery = asyncio.create_task(deliver())
         try:
             while (data := await reader.read(1 << 18)) and not self.down:
+                if generation != self._generation:
+                    continue
                 if way == "up" and (request := REQUEST_LINE.match(data)):
                     verb = request[1].decode()
                     self.requests["LIST" if b"list-type=" in request[2] else verb] += 1

@@ -2,27 +2,31 @@
 
 import contextlib
 import email.utils
+import io
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, wait
-from typing import Any
+from typing import Any, TypeVar
 
 from botocore.exceptions import ClientError
 from botocore.parsers import ResponseParserError
 
-from sessync.backends.base import MAX_OBJECT_BYTES, PAGE_SIZE, MissingObjectError, Page
+from sessync.backends.base import PAGE_SIZE, MissingObjectError, Page
 from sessync.backends.clock import StoreClock
 from sessync.backends.limits import check_readable, check_writable
 from sessync.backends.s3 import errors as s3_errors
 from sessync.backends.s3.client import build_client
+from sessync.backends.s3.requests import Requests, note_progress
 from sessync.settings import Settings
+
+T = TypeVar("T")
 
 FIRST_REPLY_SECONDS = 9.0
 _QUICK_TO_SEND_BYTES = 64 << 10
+_PIECE_BYTES = 64 << 10
 _DELETE_BATCH = 1000
 _LAST_CHARACTER = "\U0010fffd"
-_MAY_FIND_NOTHING = ("get_object", "delete_object")
 
 
 class S3Backend:
@@ -37,6 +41,7 @@ class S3Backend:
         self._clock = StoreClock(time.monotonic)
         self._client: Any = None
         self._client_lock = threading.Lock()
+        self._requests = Requests(self._reconnect, s3_errors.is_answer)
         self._answering = False
         self._deletes_in_batches = True
 
@@ -44,8 +49,9 @@ class S3Backend:
         check_writable(name, len(data))
         if not self._answering and len(data) > _QUICK_TO_SEND_BYTES:
             self.list(name, limit=1)  # a long upload would look like a dead endpoint
+        params = {"Bucket": self._bucket, "Key": self._root + name, **self._sse}
         with self._explained():
-            self._call("put_object", Key=self._root + name, Body=data, **self._sse)
+            self._run(lambda client: client.put_object(Body=_Upload(data), **params))
 
     def get(self, name: str) -> bytes:
         with self._explained():
@@ -82,7 +88,7 @@ class S3Backend:
                 batch = keys[start : start + _DELETE_BATCH]
                 if not (self._deletes_in_batches and self._delete_batch(batch)):
                     for key in batch:
-                        with contextlib.suppress(MissingObjectError):
+                        with contextlib.suppress(MissingObjectError), _missing_as_error(key):
                             self._call("delete_object", Key=key)
                     self._deletes_in_batches = False
 
@@ -95,13 +101,18 @@ class S3Backend:
                 self._client.close()
 
     def _download(self, name: str) -> bytes:
-        reply = self._call("get_object", Key=self._root + name)
-        with contextlib.closing(reply["Body"]) as body:
-            size = reply.get("ContentLength")
-            check_readable(name, size or 0)
-            data: bytes = body.read(MAX_OBJECT_BYTES + 1) if size is None else body.read()
-        check_readable(name, len(data))
-        return data
+        def download(client: Any) -> bytes:
+            reply = client.get_object(Bucket=self._bucket, Key=self._root + name)
+            with contextlib.closing(reply["Body"]) as body, io.BytesIO() as data:
+                check_readable(name, reply.get("ContentLength", 0))
+                while piece := body.read(_PIECE_BYTES):
+                    note_progress()
+                    data.write(piece)
+                    check_readable(name, data.tell())
+                return data.getvalue()
+
+        with _missing_as_error(name):
+            return self._run(download)
 
     def _names_in(self, reply: dict[str, Any]) -> Iterator[str]:
         for entry in reply.get("Contents", ()):
@@ -125,30 +136,21 @@ class S3Backend:
         return True
 
     def _call(self, method: str, **params: object) -> Any:
-        send = getattr(self._connected(), method)
-        try:
-            if self._answering:
-                return send(Bucket=self._bucket, **params)
-            return self._first_contact(lambda: send(Bucket=self._bucket, **params))
-        except ClientError as error:
-            if s3_errors.code_of(error) == "NoSuchKey" and method in _MAY_FIND_NOTHING:
-                name = str(params["Key"]).removeprefix(self._root)
-                raise MissingObjectError(name) from None
-            raise
+        return self._run(lambda client: getattr(client, method)(Bucket=self._bucket, **params))
 
-    def _first_contact(self, request: Callable[[], Any]) -> Any:
-        """Put one deadline on name lookup, connecting and all retries, which sockets can't do."""
-        outcome: Future[Any] = Future()
+    def _run(self, request: Callable[[Any], T]) -> T:
+        """Until the endpoint has answered, one deadline covers name lookup and every retry."""
+        client = self._connected()
+        deadline = math.inf if self._answering else time.monotonic() + FIRST_REPLY_SECONDS
+        return self._requests.run(
+            lambda: request(client),
+            give_up=lambda: not self._answering and time.monotonic() > deadline,
+        )
 
-        def run() -> None:
-            try:
-                outcome.set_result(request())
-            except Exception as error:
-                outcome.set_exception(error)
-
-        threading.Thread(target=run, name="s3-first-contact", daemon=True).start()
-        wait([outcome], FIRST_REPLY_SECONDS)
-        return outcome.result(None if self._answering else 0)
+    def _reconnect(self) -> None:
+        client = self._connected()
+        client.close()
+        client.list_objects_v2(Bucket=self._bucket, Prefix=self._root, MaxKeys=1)
 
     def _connected(self) -> Any:
         with self._client_lock:
@@ -157,12 +159,14 @@ class S3Backend:
                     client = build_client(self._settings)
                 except (OSError, ValueError, RuntimeError) as error:  # botocore lets these through
                     raise s3_errors.explain(error, self._settings) from error
+                client.meta.events.register("before-send.s3", note_progress)
                 client.meta.events.register("before-parse.s3", self._on_reply)
                 self._client = client
             return self._client
 
     def _on_reply(self, response_dict: dict[str, Any], **_: object) -> None:
         self._answering = True
+        note_progress()
         if date := email.utils.parsedate_tz(response_dict["headers"].get("date")):
             self._clock.saw(email.utils.mktime_tz(date))
 
@@ -178,3 +182,21 @@ class S3Backend:
                 with self._client_lock:
                     self._client = None  # so that the next request reads the credentials again
             raise explained from error
+
+
+class _Upload(io.BytesIO):
+    """A request's body. It is read as the connection takes it, which shows progress."""
+
+    def read(self, size: int | None = -1) -> bytes:
+        note_progress()
+        return super().read(size and min(size, _PIECE_BYTES))
+
+
+@contextlib.contextmanager
+def _missing_as_error(name: str) -> Iterator[None]:
+    try:
+        yield
+    except ClientError as error:
+        if s3_errors.code_of(error) == "NoSuchKey":
+            raise MissingObjectError(name) from None
+        raise

@@ -15,6 +15,7 @@ import msgspec
 
 from sessync import __version__
 from sessync.settings import Settings
+from sessync.system.sockets import small_send_queue
 
 _UNUSED_LISTING_FIELDS = re.compile(rb"<(LastModified|ETag|Size|StorageClass)>[^<]*</\1>")
 
@@ -43,6 +44,8 @@ def build_client(settings: Settings) -> Any:
     client = session.create_client(
         "s3", region_name=settings.region, endpoint_url=settings.endpoint, config=config
     )
+    # botocore has no setting for these. Its pools share this list.
+    client._endpoint.http_session._socket_options.extend(small_send_queue())
     credentials = session.get_credentials()
     if credentials is None:
         raise botocore.exceptions.NoCredentialsError

@@ -38,6 +38,11 @@ def status_of(error: boto.ClientError) -> int:
     return int(error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0))
 
 
+def is_answer(error: BaseException) -> bool:
+    """Whether the server has judged the request itself, so that sending it again would not help."""
+    return isinstance(error, boto.ClientError) and status_of(error) in (403, 404)
+
+
 def explain(error: Exception, settings: Settings) -> StoreUnavailableError:
     if isinstance(error, boto.ClientError):
         return _explain_refusal(error, settings)
