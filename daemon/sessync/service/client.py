@@ -1,6 +1,5 @@
 """Call the daemon over its Unix socket. Hooks use this, so it loads no HTTP framework."""
 
-import hashlib
 import http.client
 import json
 import os
@@ -11,25 +10,11 @@ from typing import Any
 from sessync import errors
 from sessync.errors import SessyncError
 from sessync.settings import Settings
-from sessync.sync.local.host import state_directory
-
-_MAX_SOCKET_PATH = 103  # macOS's limit; Linux allows 107 bytes
+from sessync.sync.local.state_dir import socket_in, state_directory
 
 
 def socket_path(settings: Settings) -> Path:
     return socket_in(state_directory(settings))
-
-
-def socket_in(state: Path) -> Path:
-    """In the state directory, or under ``/tmp`` if that path is too long for a socket.
-
-    Neither ``XDG_RUNTIME_DIR`` nor ``TMPDIR`` is used: a shell and a service disagree on them.
-    """
-    path = state.resolve() / "daemon.sock"
-    if len(os.fsencode(path)) <= _MAX_SOCKET_PATH:
-        return path
-    name = hashlib.sha256(os.fsencode(path)).hexdigest()[:16]
-    return Path(f"/tmp/sessync-{os.getuid()}/{name}.sock")
 
 
 def call(

@@ -11,8 +11,9 @@ import click
 
 from sessync.config import load_settings
 from sessync.errors import SessyncError, StoreUnavailableError
-from sessync.service.client import call_at, socket_in
+from sessync.service.client import call_at
 from sessync.service.threads import Backoff
+from sessync.sync.local.state_dir import DAEMON_LOCK, socket_in
 
 _REPLY_SECONDS = 600
 
@@ -38,7 +39,7 @@ def command(method: str, path: str, retry: float) -> None:
 
 def _call(method: str, path: str) -> object:
     state_dir = load_settings(store="/").state_dir
-    for lock in sorted(state_dir.glob("*/daemon.lock")):
+    for lock in sorted(state_dir.glob(f"*/{DAEMON_LOCK}")):
         if reply := call_at(socket_in(lock.parent), method, path, None, _REPLY_SECONDS):
             return reply
     raise StoreUnavailableError(f"No daemon is running with its state in {state_dir}.")
