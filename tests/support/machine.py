@@ -71,6 +71,7 @@ class Machine:
         for folder in (self.home, self.bin, self.root / "tmp"):
             folder.mkdir(parents=True)
         (self.bin / "claude").symlink_to(claude_cli())
+        self.scripts = SCRIPTS
         git = Path(find_program("git") or "/usr/bin/git").parent
         self.env = {
             **DUMMY_ENV,
@@ -83,6 +84,20 @@ class Machine:
             "ANTHROPIC_BASE_URL": model.url if model else NOWHERE,
             **(env or {}),
         }
+
+    def install(self, scripts=SCRIPTS):
+        """Take ``sessync`` and Python from another environment, or from this checkout's again.
+
+        The home stays as it is, as in an upgrade. Returns the machine.
+        """
+        folders = self.env["PATH"].split(os.pathsep)
+        folders = [str(scripts) if folder == str(self.scripts) else folder for folder in folders]
+        self.env["PATH"], self.scripts = os.pathsep.join(folders), scripts
+        return self
+
+    @property
+    def python(self):
+        return sys.executable if self.scripts == SCRIPTS else self.scripts / "python"
 
     @property
     def claude_dir(self):
@@ -128,14 +143,14 @@ class Machine:
 
     def sessync(self, *args, **options):
         """Run the installed command. Takes the options of ``run``."""
-        return self.run(SCRIPTS / "sessync", *args, **options)
+        return self.run(self.scripts / "sessync", *args, **options)
 
     @contextlib.contextmanager
     def daemon(self, *args, cwd=None, env=None, ready=True, check=True):
         """Run ``sessync daemon`` for the block. If it still runs then, SIGTERM must give exit 0."""
         descriptor, log_file = tempfile.mkstemp(".log", "daemon-", self.root)
         with open(descriptor, "wb") as log:
-            command = (SCRIPTS / "sessync", "daemon", *args)
+            command = (self.scripts / "sessync", "daemon", *args)
             process = self.popen(*command, cwd=cwd, env=env, stdout=log, stderr=log)
         daemon = Daemon(process, Path(log_file))
         try:
@@ -156,7 +171,7 @@ class Machine:
 
     def sdk(self, script, *args, **options):
         """Run Python code as a process on this machine, and return what it printed."""
-        return self.run(sys.executable, "-c", textwrap.dedent(script), *args, **options).stdout
+        return self.run(self.python, "-c", textwrap.dedent(script), *args, **options).stdout
 
     def transcripts(self, session_id="*"):
         return sorted(self.claude_dir.glob(f"projects/*/{session_id}.jsonl"))
