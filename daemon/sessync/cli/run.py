@@ -1,12 +1,14 @@
 """``sessync run``"""
 
+import contextlib
+
 import click
 
 from sessync.cli import options, output
 from sessync.cli.hooks import executable
 from sessync.cli.restore import report
 from sessync.errors import SessyncError, StoreUnavailableError, UsageError
-from sessync.service.agent.child import Child
+from sessync.service.agent.child import Child, Ended
 from sessync.service.agent.run import Job, Start
 from sessync.service.threads import exit_now
 
@@ -37,7 +39,8 @@ def command(
     """Restore the ref's session, mirror while COMMAND runs, flush, and move the ref.
 
     `claude` is given --resume or --session-id. Other commands get SESSYNC_SESSION_ID and
-    SESSYNC_RESUMED. Exits with COMMAND's status, or 4 if the flush failed.
+    SESSYNC_RESUMED. Exits with COMMAND's status, or 4 if the flush failed or COMMAND left Claude
+    running.
     """
     if not argv:
         raise UsageError('Give a command, as in: sessync run --ref NAME -- claude -p "..."')
@@ -46,17 +49,47 @@ def command(
     host = options.open_host()
     start = Start(options.current_dir(), options.parse_maps(host, maps), fresh, force)
     job = Job(host, argv, ref, start)
-    if restored := job.begin():
-        report(restored)
-    with Child() as child:
-        status = child.run(job.arguments(executable()), job.environment())
-        try:
-            finished = job.finish(flush_deadline)
-        except SessyncError as error:
-            output.say(f"sessync: the command exited {status}, but the flush failed. {error}")
-            exit_now(StoreUnavailableError.exit_code)
+    child = Child(host.settings.claude_dir, flush_deadline, _say)
+    try:
+        if restored := child.prepare(job.begin):
+            report(restored)
+        ended = child.run(job.arguments(executable()), job.environment())
+    except SessyncError as error:
+        _say(str(error))
+        exit_now(error.exit_code)
+    exit_now(_finish(job, ended, ref))
+
+
+def _finish(job: Job, ended: Ended, ref: str | None) -> int:
+    """Flush, say what is amiss, and return the exit status."""
+    status = ended.status
+    try:
+        finished = job.finish(ended.flush_seconds)
+    except SessyncError as error:
+        _say(f"the command exited {ended.status}, but the flush failed. {error}")
+        status = StoreUnavailableError.exit_code
+    else:
         for warning in finished.warnings:
-            output.warn(warning)
+            _warn(warning)
         if ref and finished.id is None:
-            output.warn("The command started no session here, so the ref didn't move.")
-        exit_now(status)
+            _warn("The command started no session here, so the ref didn't move.")
+    if ended.jobs:
+        _warn(f"The command left {ended.jobs} running. Nothing is mirrored from now on.")
+    if ended.claudes:
+        _say(
+            f"the command exited {ended.status}, but left Claude Code running: {ended.claudes}. "
+            "What it writes from now on is not mirrored. Run `sessync sync` once it has ended, "
+            "or make the command wait for it."
+        )
+        status = StoreUnavailableError.exit_code
+    return status
+
+
+def _say(message: str) -> None:
+    with contextlib.suppress(OSError):  # A closed terminal changes neither flush nor status.
+        output.say(f"sessync: {message}")
+
+
+def _warn(message: str) -> None:
+    with contextlib.suppress(OSError):
+        output.warn(message)
