@@ -17,7 +17,8 @@ from bench.transcripts import TURN_COMMITS, Session, append, checkout, verify_fi
 from sessync.backends.base import Backend, list_all
 from sessync.claude.files import LocalSession
 from sessync.store.names import Segment, parse_name
-from sessync.sync.push.session import Mode, push
+from sessync.sync.push.plan import Mode
+from sessync.sync.push.session import push
 from tests.support.machine import Machine
 from tests.support.s3 import Bucket
 

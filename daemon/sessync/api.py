@@ -7,7 +7,7 @@ nothing, and may be made from any thread.
 import contextlib
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Literal, TypedDict, Unpack, overload
@@ -15,6 +15,7 @@ from typing import Literal, TypedDict, Unpack, overload
 from sessync.config import load_settings, parse_rule
 from sessync.errors import NoSuchSessionError, UsageError
 from sessync.ops.ref_job import RefJob
+from sessync.ops.restore import restore_one
 from sessync.remap.placement import real
 from sessync.sync import find as finding
 from sessync.sync.find import Query, SessionInfo
@@ -143,15 +144,8 @@ def restore(
         rules = tuple(parse_rule(f"{old}={new}", home) for old, new in (remap or {}).items())
         request = restoring.Request(host.locator(rules=rules, current=Path(current)), place)
         try:
-            if ref is not None:
-                result = RefJob(host, ref, current).start(rules=rules)
-            elif id is not None:
-                result = restoring.restore(host, finding.find(host, id), request)
-            else:
-                objects = finding.latest(host, current, rules)
-                result = restoring.restore(host, objects, replace(request, cwd=current))
-            if result is None:
-                raise NoSuchSessionError("This ref names no session yet. if_exists accepts that.")
+            job = None if ref is None else RefJob(host, ref, current)
+            result = restore_one(host, request, id, job, current)
         except NoSuchSessionError:
             if if_exists:
                 return None

@@ -79,7 +79,7 @@ class LocalHost(Machine):
         host = self.open()
         rules = [(str(old), str(new)) for old, new in rules]
         request = Request(host.locator(rules=rules, current=current), cwd and str(cwd), **options)
-        return restore(host, finding.find(host, session_id), request)
+        return restore(host, finding.resolve(host, session_id).objects, request)
 
     def restore_all(self):
         host = self.open()

@@ -68,7 +68,7 @@ def last_result(model):
 
 
 def stored(machine, session):
-    return load_tree(finding.find(open_host(machine), session))
+    return load_tree(finding.resolve(open_host(machine), session).objects)
 
 
 def test_a_mirrored_session_resumes_elsewhere_as_if_nothing_had_moved(machines, bucket, model):

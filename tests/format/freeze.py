@@ -16,10 +16,11 @@ from sessync.ops.compact import compact
 from sessync.ops.delete import delete
 from sessync.settings import Settings
 from sessync.store.refs import move_ref
-from sessync.sync.find import find
+from sessync.sync.find import resolve
 from sessync.sync.local.host import Host, state_directory
 from sessync.sync.pull.restore import Request, restore
 from sessync.sync.push.flush import flush
+from tests.support.world import find
 
 FORKED, NAMED, DELETED = (f"f0000000-0000-4000-8000-00000000000{n}" for n in (1, 2, 3))
 
@@ -79,7 +80,7 @@ def freeze(root, target, key):
     transcript.write_text(transcript.read_text().replace('"a secret"}', '"redacted"}'))
     flush(one, ref="job-1").raise_failure("sent")
     move_ref(one.store, "job-1", NAMED, one.state.named(NAMED)[0].lineage.scope, [])
-    label.rename(two, find(two, NAMED), "A title")
+    label.rename(two, resolve(two, NAMED), "A title")
     say(one, DELETED, "forget this")
     delete(two, find(two, DELETED))
     one.close()

@@ -11,13 +11,13 @@ from sessync.ops.check import check
 from sessync.store.objects import SessionObjects
 from sessync.store.refs import read_ref
 from sessync.store.tree import load_tree
-from sessync.sync.find import Query, find, list_sessions
+from sessync.sync.find import Query, list_sessions
 from sessync.sync.local.host import Host, state_directory
 from sessync.sync.pull.restore import Request, restore
 from sessync.sync.push.flush import flush
 from tests.format.freeze import DELETED, FORKED, NAMED, project_folder, say, settings
 from tests.format.read_store import conversations
-from tests.support.world import said
+from tests.support.world import find, said
 
 SIDES = [["first", "second", "only on one"], ["first", "second", "only on two"]]
 

@@ -14,9 +14,9 @@ from sessync.store.deletion import remove_closed
 from sessync.store.names import Marker
 from sessync.store.objects import SessionObjects
 from sessync.store.refs import move_ref, read_ref
-from sessync.sync.find import Query, find, list_sessions
-from sessync.sync.push.session import Mode
-from tests.support.world import SESSION, Crash, World, said
+from sessync.sync.find import Query, list_sessions
+from sessync.sync.push.plan import Mode
+from tests.support.world import SESSION, Crash, World, find, said
 
 OTHER = "5e551011-0000-4000-8000-000000000002"
 

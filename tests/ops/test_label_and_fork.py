@@ -10,7 +10,7 @@ from sessync.ops.fork import fork as fork_session
 from sessync.ops.ref_job import RefJob
 from sessync.store.commit import COMMIT_BYTES
 from sessync.store.tree import load_tree
-from sessync.sync.find import Query, find, list_sessions
+from sessync.sync.find import Query, list_sessions, resolve
 from sessync.sync.pull.follow import Follower
 from tests.support.world import SESSION, entries, read_version
 
@@ -30,13 +30,13 @@ def b(world):
 
 def rename(peer, title, text=SESSION):
     peer.world.time += 1
-    objects, whole_id = label.find(peer.host, text)
-    return label.rename(peer.host, objects, title, local_id=whole_id)
+    found = resolve(peer.host, text)
+    return label.rename(peer.host, found, title)
 
 
 def fork(peer, text=SESSION, **options):
-    objects, whole_id = label.find(peer.host, text)
-    return fork_session(peer.host, objects, local_id=whole_id, **options)
+    found = resolve(peer.host, text)
+    return fork_session(peer.host, found, **options)
 
 
 def title(peer, session=SESSION):
@@ -122,7 +122,7 @@ def test_the_last_rename_wins_over_one_from_a_fast_clock(a, b, world):
 def test_a_tag_is_set_and_cleared(a, b):
     for wanted, listed in (("wip", "wip"), (None, "")):
         b.world.time += 1
-        label.tag(b.host, find(b.host, SESSION), wanted)
+        label.tag(b.host, resolve(b.host, SESSION), wanted)
         assert card(a).summary.tag == listed
 
 

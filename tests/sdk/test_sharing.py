@@ -8,7 +8,7 @@ from sessync.claude.folders import folder_name
 from sessync.ops import label
 from sessync.ops.fork import fork
 from sessync.sdk import SessyncStore, blocking_store
-from sessync.sync.find import Query, find, list_sessions
+from sessync.sync.find import Query, list_sessions, resolve
 from tests.support.world import SESSION, entries
 
 pytestmark = pytest.mark.anyio
@@ -152,10 +152,10 @@ async def test_a_daemons_sessions_list_as_they_do_from_disk_in_order_of_activity
 async def test_titles_tags_and_forks_from_the_command_line_show_in_the_adapter(store, a, here):
     await store.append(key_at(here), [message("one", here)])
     a.world.time += 1
-    label.rename(a.host, find(a.host, SESSION), "Named")
+    label.rename(a.host, resolve(a.host, SESSION), "Named")
     a.world.time += 1
-    label.tag(a.host, find(a.host, SESSION), "wip")
-    copy = fork(a.host, find(a.host, SESSION))
+    label.tag(a.host, resolve(a.host, SESSION), "wip")
+    copy = fork(a.host, resolve(a.host, SESSION))
 
     listed = await sdk.list_sessions_from_store(store, str(here))
     assert {s.session_id: (s.custom_title, s.tag) for s in listed} == {

@@ -4,10 +4,12 @@ import pytest
 
 from sessync.errors import NoSuchSessionError, UsageError
 from sessync.store.refs import move_ref, read_ref
-from sessync.sync.find import Query, find, latest, list_sessions
+from sessync.sync.find import Latest, Query, list_sessions, resolve
 from sessync.sync.pull.restore import Request, restore
 from sessync.sync.push.flush import flush
-from sessync.sync.push.session import Mode, push
+from sessync.sync.push.plan import Mode
+from sessync.sync.push.session import push
+from tests.support.world import find
 
 DAY = 86400
 
@@ -44,7 +46,7 @@ def test_the_cost_of_an_answer_does_not_follow_the_size_of_the_store(world):
     assert len(list_sessions(b.host, Query(limit=20))) == 20
     assert requests(b) <= 22
     b.restart()
-    restore(b.host, latest(b.host, str(b.project)), Request(b.host.locator()))
+    restore(b.host, resolve(b.host, Latest(str(b.project))).objects, Request(b.host.locator()))
     assert [path.stem for path in b.transcripts()] == [sessions[-2]]
     assert requests(b) <= 6
     a.restart()
@@ -94,6 +96,6 @@ def test_a_list_shows_a_ref_only_on_the_session_that_it_names_now(world):
     a = world.host("a")
     for session in ("old", "new"):
         a.ask("hello", session=session)
-        scope = push(a.host, a.local(session), Mode.FINAL, ref="job").lineage.scope
+        scope = push(a.host, a.local(session), Mode.FINAL, ref="job").state.lineage.scope
         move_ref(a.host.store, "job", session, scope, read_ref(a.host.store, "job"))
     assert {c.id: c.ref for c in list_sessions(a.host, Query())} == {"old": "", "new": "job"}

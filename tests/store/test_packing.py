@@ -6,10 +6,10 @@ import pytest
 from sessync.claude.files import LocalSession
 from sessync.errors import AccessDeniedError, StoreUnavailableError
 from sessync.ops.compact import compact
+from sessync.store.cards import CardState
 from sessync.store.packing import LOOSE_COMMITS, PATIENCE_COMMITS
 from sessync.store.tree import load_tree
-from sessync.sync.push import card
-from sessync.sync.push.session import Mode
+from sessync.sync.push.plan import Mode
 from tests.support.world import Crash, World
 
 
@@ -49,7 +49,7 @@ def test_a_pack_counts_as_under_way_until_it_ends_or_fails(world, monkeypatch):
     a = world.host("a")
     write(a, LOOSE_COMMITS - 1)
     monkeypatch.setattr(world.backend, "delete", fail)
-    monkeypatch.setattr(card, "is_due", lambda *_: False)
+    monkeypatch.setattr(CardState, "is_due", lambda *_, **__: False)
     with pytest.raises(StoreUnavailableError):
         write(a, 1)
     assert not a.host.packing

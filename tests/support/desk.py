@@ -10,11 +10,10 @@ from sessync.claude.files import TRANSCRIPT, LocalSession
 from sessync.config import load_settings
 from sessync.errors import NoSuchSessionError
 from sessync.store.tree import load_conversations
-from sessync.sync.find import find
 from sessync.sync.local.host import Host
 from tests.support.wait import wait_until
 from tests.support.workload import Conversation
-from tests.support.world import read_version
+from tests.support.world import find, read_version
 
 _seeds = itertools.count(1)
 

@@ -17,10 +17,11 @@ from sessync.settings import Settings
 from sessync.store.checkout import checked_out
 from sessync.store.objects import SessionObjects
 from sessync.store.tree import load_tree
-from sessync.sync.find import find, moment_of
+from sessync.sync.find import moment_of, resolve
 from sessync.sync.local.host import Host
 from sessync.sync.pull.restore import Request, restore
-from sessync.sync.push.session import Mode, push
+from sessync.sync.push.plan import Mode
+from sessync.sync.push.session import push
 
 SESSION = "5e551011-0000-4000-8000-000000000001"
 
@@ -273,7 +274,7 @@ class Peer:
 
     def sync(self, mode=Mode.FINAL):
         found = [LocalSession(path.parent.name, path.stem) for path in self.transcripts()]
-        return [push(self.host, local, mode) for local in found]
+        return [pushed.state for local in found if (pushed := push(self.host, local, mode))]
 
     def restore(self, session=SESSION, **options):
         options.setdefault("cwd", None if self.path(session).exists() else str(self.project))
@@ -281,6 +282,10 @@ class Peer:
 
     def _clock(self):
         return self.world.time + self.skew
+
+
+def find(host, text):
+    return resolve(host, text).objects
 
 
 def entries(data):

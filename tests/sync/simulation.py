@@ -18,14 +18,13 @@ from sessync.claude.files import TRANSCRIPT
 from sessync.claude.folders import folder_name
 from sessync.errors import NoSuchSessionError, SessionLiveError, StoreUnavailableError
 from sessync.ops import compact, delete
-from sessync.store import packing
+from sessync.store import packing, writer
 from sessync.store.branches import branch_at
 from sessync.store.tree import load_tree
-from sessync.sync.find import find
 from sessync.sync.local.database import Database
 from sessync.sync.push import session, upload
-from sessync.sync.push.session import Mode
-from tests.support.world import SESSION, Crash, World, entries, read_version, said
+from sessync.sync.push.plan import Mode
+from tests.support.world import SESSION, Crash, World, entries, find, read_version, said
 
 RUN = uuid.uuid4().hex[:8]
 KEY = Key(bytes(32)).text
@@ -64,7 +63,7 @@ class Simulation(RuleBasedStateMachine):
         self.patch.setattr(packing, "_RUN_WHILE_GROWING", 3)
         self.patch.setattr(packing, "_OBJECTS_WHEN_QUIET", 3)
         if tiny:  # Lines span commits, and listings span pages.
-            self.patch.setattr(upload, "COMMIT_BYTES", 400)
+            self.patch.setattr(writer, "COMMIT_BYTES", 400)
             self.patch.setattr(upload, "CHUNK_BYTES", 200)
             self.patch.setattr(packing, "_FULL_BYTES", 4000)
             world.backend.page_size = 4
@@ -212,20 +211,20 @@ class Simulation(RuleBasedStateMachine):
         side=st.integers(0, 3),
     )
     def delete_beside_a_writer(self, host, how, at, side):
-        peer, writer = self.peers[host], self.peers[(host + 1) % 3]
+        peer, author = self.peers[host], self.peers[(host + 1) % 3]
 
         def write():
-            self._say(writer, "user")
-            self._act(writer, "sync")
+            self._say(author, "user")
+            self._act(author, "sync")
 
         if side == 0:
             self._act(peer, how, (at, write))
         elif side == 1:
             self._act(peer, how, (at, "crash"))
         else:
-            self._say(writer, "user")
+            self._say(author, "user")
             action = "sync" if side == 2 else "compact"
-            self._act(writer, action, (at, lambda: self._act(peer, how)))
+            self._act(author, action, (at, lambda: self._act(peer, how)))
 
     def _message(self, peer, role, session):
         self.may_fork |= self.last_said not in (None, *peer.said(session))
@@ -269,7 +268,7 @@ class Simulation(RuleBasedStateMachine):
         for tracked in peer.sync(Mode.VERIFY if self.may_be_deleted else Mode.FINAL):
             files = peer.host.claude.files(tracked.local)
             paths = {logical: peer.host.claude.path(tracked.local, logical) for logical in files}
-            if not tracked.deleted:
+            if not tracked.stored.deleted:
                 done.append({logical: path.read_bytes() for logical, path in paths.items()})
         return done
 

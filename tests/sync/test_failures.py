@@ -11,7 +11,7 @@ import pytest
 
 from sessync.errors import SessionLiveError, SessyncError, StoreUnavailableError
 from sessync.ops.status import read_status
-from sessync.store import lookup
+from sessync.store import lookup, writer
 from sessync.store.tree import load_tree
 from sessync.sync.local import file_state
 from sessync.sync.local.database import Database
@@ -19,7 +19,7 @@ from sessync.sync.local.scan import pending
 from sessync.sync.pull import install
 from sessync.sync.push import upload
 from sessync.sync.push.flush import flush
-from sessync.sync.push.session import Mode
+from sessync.sync.push.plan import Mode
 from tests.support.wait import wait_until
 from tests.support.world import SESSION, Crash, World
 
@@ -55,7 +55,7 @@ def test_a_push_cut_at_any_step_doubles_nothing_and_owes_its_card(tmp_path, kind
 
 def test_a_rewrite_cut_short_leaves_the_version_before_it(world, pair, monkeypatch):
     a, b = pair
-    monkeypatch.setattr(upload, "COMMIT_BYTES", 600)
+    monkeypatch.setattr(writer, "COMMIT_BYTES", 600)
     monkeypatch.setattr(upload, "CHUNK_BYTES", 300)
     a.ask(*"abcdefgh")
     a.sync()
@@ -226,7 +226,7 @@ def test_a_push_under_way_does_not_hide_that_the_store_was_emptied(world, pair, 
         monkeypatch.undo()
         world.backend.objects.clear()
         a.host.recheck_store()  # as another thread would, which holds no session's lock
-        save(*arguments)
+        return save(*arguments)
 
     monkeypatch.setattr(Database, "save", empty_the_store_first)
     a.sync()

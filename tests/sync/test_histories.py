@@ -9,11 +9,10 @@ import pytest
 from sessync.claude.folders import folder_name
 from sessync.ops.status import read_status
 from sessync.store.tree import load_tree
-from sessync.sync.find import find
 from sessync.sync.pull.restore import Request, restore
-from sessync.sync.push.session import Mode
+from sessync.sync.push.plan import Mode
 from tests.support.desk import claim
-from tests.support.world import SESSION, entries, said
+from tests.support.world import SESSION, entries, find, said
 
 START = ["start", "started"]
 

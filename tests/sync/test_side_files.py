@@ -3,9 +3,8 @@
 import pytest
 
 from sessync.errors import AccessDeniedError
-from sessync.sync.find import find
 from sessync.sync.pull.restore import Request, restore
-from tests.support.world import SESSION
+from tests.support.world import SESSION, find
 
 PLAN = "plans/big-plan.md"
 TASK = "tasks/1.json"

@@ -2,7 +2,6 @@
 
 import os
 
-import msgspec
 import pytest
 from hypothesis import Phase, settings
 from hypothesis.stateful import run_state_machine_as_test
@@ -10,8 +9,9 @@ from hypothesis.stateful import run_state_machine_as_test
 from sessync.errors import DamagedError
 from sessync.store import packing
 from sessync.sync.pull import local_copies
-from sessync.sync.pull.install import Install
+from sessync.sync.pull.install import Installation
 from sessync.sync.push import find_base
+from sessync.sync.push.session import Pushed
 from tests.sync.simulation import Simulation
 
 LONG = int(os.environ.get("SESSYNC_LONG_TESTS", "0"))
@@ -23,21 +23,21 @@ def test_nothing_is_lost_and_hosts_agree():
 
 
 def replace_local_bytes_that_are_not_stored(patch):
-    def pretend(host, local, *_):
-        tracked = host.db.get(local)
-        return msgspec.structs.replace(tracked) if tracked else real(host, local, *_)
+    def pretend(host, local, *rest):
+        state = host.db.get(local)
+        return Pushed(state, 0) if state else real(host, local, *rest)
 
     real = local_copies.push_locked
     patch.setattr(local_copies, "push_locked", pretend)
-    patch.setattr(Install, "_require_unchanged", lambda _self: None)
-    patch.setattr(Install, "_replace_transcript", lambda _self, new, place: os.replace(new, place))
+    patch.setattr(Installation, "_require_unchanged", lambda _self: None)
+    patch.setattr(Installation, "_replace_transcript", lambda _, new, place: os.replace(new, place))
 
 
 def let_a_shrunken_file_replace_the_tip(patch):
-    def always(self, tree, survey, rewritten):
-        return tree.nodes.get(self._tracked.tip) if rewritten else None
+    def always(tree, _survey, state, rewritten):
+        return tree.nodes.get(state.tip) if rewritten else None
 
-    patch.setattr(find_base.Reconciler, "_replaced", always)
+    patch.setattr(find_base, "replaced_tip", always)
 
 
 def delete_packed_objects_by_depth(patch):

@@ -9,11 +9,10 @@ from sessync.ops import view
 from sessync.ops.check import check
 from sessync.ops.compact import compact as compact_all
 from sessync.store.objects import MEMORY_SCOPE, SessionObjects
-from sessync.sync.find import find
 from sessync.sync.memory import bindings as memory
 from sessync.sync.memory.tree import settled_memory
 from sessync.sync.push.flush import flush
-from tests.support.world import SESSION, World, said
+from tests.support.world import SESSION, World, find, said
 
 
 def compact(reader, _version):

@@ -3,10 +3,19 @@
 import contextlib
 import threading
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 from sessync.backends.base import PAGE_SIZE, Backend, Page
 from sessync.errors import SessyncError
+
+
+@dataclass(frozen=True, slots=True)
+class Traffic:
+    requests: Mapping[str, int]
+    errors: int
+    bytes_sent: int
+    bytes_received: int
 
 
 class MeteredBackend:
@@ -15,11 +24,14 @@ class MeteredBackend:
     def __init__(self, inner: Backend) -> None:
         self._inner = inner
         self._lock = threading.Lock()
-        # Every verb is there from the start, so another thread can iterate without the lock.
         self.requests = Counter(put=0, get=0, list=0, delete=0)
         self.errors = 0
         self.bytes_sent = 0
         self.bytes_received = 0
+
+    def traffic(self) -> Traffic:
+        with self._lock:
+            return Traffic(dict(self.requests), self.errors, self.bytes_sent, self.bytes_received)
 
     def put(self, name: str, data: bytes) -> None:
         with self._counted("put"):

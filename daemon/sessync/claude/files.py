@@ -95,6 +95,9 @@ class ClaudeDir:
     def folders(self) -> list[str]:
         return [e.name for e in _entries(self.projects) if e.is_dir(follow_symlinks=False)]
 
+    def sessions(self) -> list[LocalSession]:
+        return [local for folder in self.folders() for local in self.sessions_in(folder)]
+
     def sessions_in(self, folder: str) -> list[LocalSession]:
         return [
             LocalSession(folder, entry.name.removesuffix(".jsonl"))

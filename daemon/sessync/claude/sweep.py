@@ -8,14 +8,15 @@ from sessync.claude.entries import load
 _DEFAULT_DAYS = 30
 
 
-def safe_mtime(claude_dir: Path, activity: float, now: float) -> float:
+def safe_mtime(period_days: float, activity: float, now: float) -> float:
     """The last activity, raised to within half the sweep's period. Order is kept."""
-    quarter = _period_days(claude_dir) * 86400 / 4
+    quarter = period_days * 86400 / 4
     age = max(0.0, now - activity)
     return now - (age if age <= quarter else quarter * (2 - quarter / age))
 
 
-def _period_days(claude_dir: Path) -> float:
+def sweep_days(claude_dir: Path) -> float:
+    """The age at which Claude Code removes a session's files."""
     with contextlib.suppress(OSError):
         days = (load((claude_dir / "settings.json").read_bytes()) or {}).get("cleanupPeriodDays")
         if isinstance(days, int | float) and days > 0:

@@ -6,7 +6,7 @@ from sessync.cli import options, output
 from sessync.errors import DamagedError
 from sessync.ops.check import check
 from sessync.store.objects import SessionObjects
-from sessync.sync.find import find
+from sessync.sync.find import resolve
 from sessync.sync.local.host import Host
 from sessync.text import counted, plain
 
@@ -44,6 +44,6 @@ def command(session_id: str | None, repair: bool, dry_run: bool, as_json: bool) 
 
 def _one(host: Host, text: str) -> SessionObjects:
     try:
-        return find(host, text)
+        return resolve(host, text).objects
     except DamagedError:  # Only its card is left, which is for the check to report.
         return SessionObjects(host.store, text)

@@ -4,7 +4,7 @@ import click
 
 from sessync.cli import options, output
 from sessync.ops.compact import compact
-from sessync.sync.find import find
+from sessync.sync.find import resolve
 from sessync.text import counted, plain
 
 
@@ -20,7 +20,7 @@ def command(session_id: str | None, dry_run: bool, as_json: bool) -> None:
     """
     host = options.open_host()
     results, outcome = compact(
-        host, find(host, session_id) if session_id else None, dry_run=dry_run
+        host, resolve(host, session_id).objects if session_id else None, dry_run=dry_run
     )
     if as_json:
         output.print_json(results)

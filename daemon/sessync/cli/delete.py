@@ -8,7 +8,7 @@ from sessync.ops.delete import delete
 from sessync.store import catalog
 from sessync.store.names import id_of, token
 from sessync.store.objects import SessionObjects
-from sessync.sync.find import find
+from sessync.sync.find import resolve
 from sessync.sync.local.host import Host
 from sessync.text import counted, plain
 
@@ -55,13 +55,14 @@ def confirm(question: str, *, yes: bool) -> None:
 
 def _find(host: Host, text: str) -> SessionObjects:
     try:
-        objects = find(host, text)
+        found = resolve(host, text)
     except DamagedError:
         # Its objects are gone, and its cards are what is left to delete.
         names = catalog.scan(host.store, catalog.FEED, 1000)
         name = next(n for n in names if n.token.startswith(token(text)) and not n.is_memory)
         return SessionObjects(host.store, id_of(name.token), name.scope)
-    if not objects.id.lower().startswith(text.partition("@")[0].strip().lower()[:32]):
+    objects = found.objects
+    if found.local_id != objects.id:
         raise UsageError(
             f"That is a branch of session {objects.id}, and branches can't be deleted alone. "
             "Give the session's id to delete all of it."

@@ -3,8 +3,8 @@
 import click
 
 from sessync.cli import options, output
-from sessync.ops import label
 from sessync.ops.fork import fork
+from sessync.sync.find import resolve
 
 
 @click.command("fork")
@@ -27,13 +27,13 @@ def command(
     The original stays as it is. The copy is made in the store, and `resume` brings it here.
     """
     host = options.open_host()
-    objects, whole_id = label.find(host, session_id)
-    new_id = fork(host, objects, at=at, title=title, local_id=whole_id, dry_run=dry_run)
+    found = resolve(host, session_id)
+    new_id = fork(host, found, at=at, title=title, dry_run=dry_run)
     if as_json:
-        output.print_json({"id": None if dry_run else new_id, "forked_from": whole_id})
+        output.print_json({"id": None if dry_run else new_id, "forked_from": found.local_id})
     elif not dry_run:
         click.echo(new_id)
     if dry_run:
-        output.say(f"Would fork {whole_id}.")
+        output.say(f"Would fork {found.local_id}.")
     else:
-        output.say(f"Forked {whole_id}. Resume the copy with: sessync resume {new_id}")
+        output.say(f"Forked {found.local_id}. Resume the copy with: sessync resume {new_id}")

@@ -27,7 +27,7 @@ def command(session_id: str, every_commit: bool, as_json: bool) -> None:
     take its commit. If the session is damaged, what is sound is drawn, and the status is 6.
     """
     host = options.open_host()
-    objects = finding.find(host, session_id)
+    objects = finding.resolve(host, session_id).objects
     tree = view.whole_tree(objects)
     held = view.local_ids(host, objects, tree.conversations)
     rows = rows_of(tree, every_commit=every_commit, ends=held)

@@ -4,6 +4,7 @@ import click
 
 from sessync.cli import options, output
 from sessync.ops import label
+from sessync.sync.find import resolve
 
 
 @click.command("rename")
@@ -15,8 +16,8 @@ from sessync.ops import label
 def command(session_id: str, title: str, dry_run: bool, as_json: bool) -> None:
     """Give a stored session a title, which Claude's picker and the SDK show on every host."""
     host = options.open_host()
-    objects, whole_id = label.find(host, session_id)
-    title = label.rename(host, objects, title, local_id=whole_id, dry_run=dry_run)
+    found = resolve(host, session_id)
+    title = label.rename(host, found, title, dry_run=dry_run)
     if as_json:
-        output.print_json({"id": whole_id, "title": title})
-    output.say(f'{"Would rename" if dry_run else "Renamed"} {whole_id} to "{title}".')
+        output.print_json({"id": found.local_id, "title": title})
+    output.say(f'{"Would rename" if dry_run else "Renamed"} {found.local_id} to "{title}".')

@@ -10,9 +10,9 @@ import click
 from sessync.cli import options, output
 from sessync.errors import NoSuchSessionError, UsageError
 from sessync.ops.ref_job import RefJob
-from sessync.sync import find as finding
+from sessync.ops.restore import restore_one
 from sessync.sync.local.host import Host
-from sessync.sync.pull.restore import Request, Restored, restore
+from sessync.sync.pull.restore import Request, Restored
 from sessync.sync.pull.restore_all import restore_all
 from sessync.text import counted, plain
 
@@ -58,18 +58,13 @@ def command(
     locator = host.locator(rules=rules, current=Path(current))
     request = Request(locator, cwd, at=at, force=force, dry_run=dry_run)
     if every:
-        _restore_all(host, request, rules, as_json)
+        _restore_all(host, request, as_json)
         return
     results = []
     try:
         with output.progress(host, "Restoring"):
-            if ref:
-                results = [_restore_ref(RefJob(host, ref, cwd or current), request, rules)]
-            elif session_id:
-                results = [restore(host, finding.find(host, session_id), request)]
-            else:
-                objects = finding.latest(host, cwd or current, rules)
-                results = [restore(host, objects, replace(request, cwd=cwd or current))]
+            job = RefJob(host, ref, cwd or current) if ref else None
+            results = [restore_one(host, request, session_id, job, cwd or current)]
     except NoSuchSessionError:
         if not if_exists:
             raise
@@ -87,6 +82,7 @@ def report(result: Restored, *, dry_run: bool = False) -> None:
     if dry_run:
         verb = "Would restore" if result.changed else "Would leave"
         output.say(f"{verb} {result.id} at {place}, by this rule: {result.rule}.")
+        output.say("\n".join(f"  {action}" for action in result.plan))
     elif result.changed:
         output.say(f"Restored {result.id} from {result.origin.host} to {place}.")
     else:
@@ -102,20 +98,9 @@ def resume_command(session_id: str, cwd: str, current: str = "") -> str:
     return f"{move}claude --resume {shlex.quote(session_id)}"
 
 
-def _restore_ref(run: RefJob, request: Request, rules: tuple[tuple[str, str], ...]) -> Restored:
-    result = run.start(
-        force=request.force, dry_run=request.dry_run, rules=rules, agent_may_run=False
-    )
-    if result is None:
-        raise NoSuchSessionError("This ref names no session yet. --if-exists accepts that.")
-    return result
-
-
-def _restore_all(
-    host: Host, request: Request, rules: tuple[tuple[str, str], ...], as_json: bool
-) -> None:
+def _restore_all(host: Host, request: Request, as_json: bool) -> None:
     with output.progress(host, "Restoring"):
-        results, outcome = restore_all(host, request, rules)
+        results, outcome = restore_all(host, request)
     _print_ids(results, as_json)
     if request.dry_run:
         for result in results:
@@ -134,7 +119,6 @@ def _restore_all(
 
 def _print_ids(results: list[Restored], as_json: bool) -> None:
     if as_json:
-        fields = ("id", "cwd", "transcript", "rule", "changed", "siblings", "warnings")
-        output.print_json([{name: getattr(r, name) for name in fields} for r in results])
+        output.print_json([result.as_json() for result in results])
     else:
         click.echo("".join(f"{plain(result.id)}\n" for result in results), nl=False)

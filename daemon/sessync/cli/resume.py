@@ -87,17 +87,16 @@ def command(
 
 def _by_id(host: Host, text: str, request: Request) -> Resumable:
     try:
-        objects = finding.find(host, text)
-        restored = _restore(host, objects, request)
+        found = finding.resolve(host, text)
+        restored = _restore(host, found.objects, request)
     except (StoreUnavailableError, NoSuchSessionError) as error:
         if (local := resume.local_copy(host, text)) is None:
             raise
         if isinstance(error, StoreUnavailableError):
             output.warn(f"{error}\nResuming this host's copy, which may be behind.")
         return local
-    if objects.id.lower().startswith(text.strip().lower()):
-        return restored
-    return resume.local_copy(host, text) or restored  # The id is a sibling's.
+    is_sibling = found.local_id != found.objects.id
+    return (resume.local_copy(host, found.local_id) if is_sibling else None) or restored
 
 
 def _restore(host: Host, objects: SessionObjects, request: Request) -> Resumable:

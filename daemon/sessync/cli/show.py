@@ -60,9 +60,9 @@ def command(
     if style == "brief" and (limit is not None or offset):
         raise UsageError("A brief covers the whole session. Leave out --limit and --offset.")
     host = options.open_host()
-    objects = finding.find(host, session_id)
-    branch = view.choose_branch(host, objects, session_id, at)
-    with view.fetched(objects, branch) as files:
+    found = finding.resolve(host, session_id)
+    branch = view.choose_branch(host, found, at)
+    with view.fetched(found.objects, branch) as files:
         checkout = view.Checkout(files)
         subagent = checkout.find_agent(agent) if agent else None
         conversation = checkout.conversation(subagent, earlier=earlier or style == "brief")
@@ -70,7 +70,7 @@ def command(
         info = view.info_of(branch)
         shown = Shown(info, branch.tip.id, checkout, subagent, conversation, window, verbose)
         if conversation.bad_lines:
-            output.warn(f"Session {objects.id}: {conversation.bad_lines}")
+            output.warn(f"Session {found.objects.id}: {conversation.bad_lines}")
         _print((show_formats.as_json if as_json else _FORMATS[style or "text"])(shown))
     if not as_json and style in (None, "text", "markdown"):
         _say_what_is_left(shown)

@@ -5,10 +5,11 @@ import click
 from sessync.cli import options, output
 from sessync.errors import NoSuchSessionError, UsageError
 from sessync.ops.ref_job import RefJob
+from sessync.sync.find import local_sessions
 from sessync.sync.local.host import Host
 from sessync.sync.local.scan import Pending, pending
 from sessync.sync.push.flush import flush
-from sessync.sync.push.session import Mode
+from sessync.sync.push.plan import Mode
 from sessync.text import counted, plain
 
 
@@ -56,13 +57,7 @@ def command(
 
 
 def _named(host: Host, text: str) -> list[Pending]:
-    claude = host.claude
-    every = [local for folder in claude.folders() for local in claude.sessions_in(folder)]
-    found = [local for local in every if local.id == text]
-    found = found or [local for local in every if local.id.lower().startswith(text.lower())]
-    if not found:
-        raise NoSuchSessionError(f"No session {text!r} is in {claude.projects}. Check the id.")
-    if len({local.id for local in found}) > 1:
-        raise UsageError(f"Several sessions here start with {text!r}. Give more of the id.")
+    if not (found := local_sessions(host, text)):
+        raise NoSuchSessionError(f"No session {text!r} is in {host.claude.projects}. Check the id.")
     unsent = {item.local: item for item in pending(host, {local.folder for local in found})}
     return [unsent.get(local, Pending(local, False, 0, 0)) for local in found]

@@ -5,6 +5,7 @@ import click
 from sessync.cli import options, output
 from sessync.errors import UsageError
 from sessync.ops import label
+from sessync.sync.find import resolve
 
 
 @click.command("tag")
@@ -22,11 +23,11 @@ def command(session_id: str, tag: str | None, clear: bool, dry_run: bool, as_jso
     if clear == (tag is not None):
         raise UsageError("Give either a TAG or --clear.")
     host = options.open_host()
-    objects, whole_id = label.find(host, session_id)
-    tag = label.tag(host, objects, tag, local_id=whole_id, dry_run=dry_run)
+    found = resolve(host, session_id)
+    tag = label.tag(host, found, tag, dry_run=dry_run)
     if as_json:
-        output.print_json({"id": whole_id, "tag": tag})
+        output.print_json({"id": found.local_id, "tag": tag})
     if clear:
-        output.say(f"{'Would clear' if dry_run else 'Cleared'} the tag of {whole_id}.")
+        output.say(f"{'Would clear' if dry_run else 'Cleared'} the tag of {found.local_id}.")
     else:
-        output.say(f'{"Would tag" if dry_run else "Tagged"} {whole_id} as "{tag}".')
+        output.say(f'{"Would tag" if dry_run else "Tagged"} {found.local_id} as "{tag}".')

@@ -23,7 +23,8 @@ from sessync.sync.local.host import Host
 from sessync.sync.memory import bindings as memory
 from sessync.sync.memory.tree import settled_memory
 from sessync.sync.pull.local_copies import local_copies
-from sessync.sync.push.session import Mode, push
+from sessync.sync.push.plan import Mode
+from sessync.sync.push.session import push
 
 _BAD_LINES_NAMED = 10
 
@@ -186,7 +187,9 @@ def _repair(host: Host, objects: SessionObjects, found: _Finding) -> _Finding:
     published = [
         name
         for fork in reversed(tree.conversations)
-        for name in cards.publish(objects, fork.tip, card=cards.card_for(fork.tip, ref=ref))
+        for name in cards.publish(
+            objects, fork.tip, cards.card_for(fork.tip, fork.labelled, ref=ref)
+        ).objects
     ]
     gone = {*stale, *found.bad_cards}
     store.delete_if_allowed([name.name for name in gone if name.name not in published])

@@ -8,7 +8,7 @@ from sessync.store.deletion import delete_session, forget
 from sessync.store.objects import SessionObjects
 from sessync.sync.find import Query, list_sessions, objects_of
 from sessync.sync.local.batch import Outcome, each
-from sessync.sync.local.database import Topic
+from sessync.sync.local.facts import CARD_WAITING, FAILURE, FORK, HEADERS
 from sessync.sync.local.host import Host
 
 
@@ -44,5 +44,5 @@ def prune(host: Host, cards: Sequence[Card], since: float) -> tuple[list[str], O
 def _forget(host: Host, stored: list[SessionObjects]) -> None:
     forget(host.store, stored)
     for objects in stored:
-        for topic in (Topic.FORK, Topic.FAILURE, Topic.CARD_WAITING, Topic.HEADERS):
-            host.db.note(topic, objects.id, None)
+        for fact in (FORK, FAILURE, CARD_WAITING, HEADERS):
+            host.db.clear_fact(fact.of(objects.id))

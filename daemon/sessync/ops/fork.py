@@ -7,25 +7,25 @@ import msgspec
 from sessync.claude.files import TRANSCRIPT
 from sessync.errors import UsageError
 from sessync.ops.fork_files import Copy, find_message
-from sessync.ops.label import MAX_LABEL, branch_of, clean_label, held_copy, save_local_work
+from sessync.ops.label import MAX_LABEL, clean_label, save_local_work
 from sessync.store import cards
 from sessync.store.branches import Branch
 from sessync.store.checkout import checked_out
 from sessync.store.names import Lineage
 from sessync.store.objects import SessionObjects
 from sessync.store.tree import load_conversations, load_tree
-from sessync.store.writer import CommitWriter, before_root
+from sessync.store.writer import CommitWriter, before_root, with_fields
+from sessync.sync.find import Found, branch_of, held_copy
 from sessync.sync.local.host import Host
 from sessync.sync.local.session_state import SessionState
 
 
 def fork(
     host: Host,
-    objects: SessionObjects,
+    found: Found,
     *,
     at: str | None = None,
     title: str | None = None,
-    local_id: str | None = None,
     dry_run: bool = False,
 ) -> str:
     """Copy a session under a new id, and return that id. The copy belongs to no ref.
@@ -35,11 +35,12 @@ def fork(
     """
     title = None if title is None else clean_label(title, "title")
     new_id, now = str(uuid.uuid4()), host.now_ms()
+    objects = found.objects
     save_local_work(host, objects, dry_run=dry_run)
-    held = held_copy(host, objects, local_id)
+    held = held_copy(host, found)
     branch = objects.retry_if_listing_changed(lambda: _whole_branch(objects, held))
     source = branch.tip.header
-    label = branch.newest("title_at").title or branch.summary.label or "Session"
+    label = branch.labelled.label or "Session"
     # Lines from every host are remapped to the last one, so one origin describes them all.
     origin = msgspec.structs.replace(source.origin, local_id=new_id)
     with checked_out(objects, branch, here=origin) as files:
@@ -52,9 +53,8 @@ def fork(
             return new_id
         lineage = Lineage(branch.tip.lineage.scope)
         target = SessionObjects(host.store, new_id, lineage.scope)
-        writer = CommitWriter(
-            target, before_root(new_id, lineage, memory=source.memory), origin, now
-        )
+        complete = with_fields(origin=origin, memory=source.memory)
+        writer = CommitWriter(target, before_root(new_id, lineage), now, complete)
         Copy(branch, new_id, writer).add(files, cut, title or f"{label[: MAX_LABEL - 7]} (fork)")
         tip = writer.finish(activity=now)
     cards.publish(target, tip)
@@ -67,4 +67,8 @@ def _whole_branch(objects: SessionObjects, held: SessionState | None) -> Branch:
     load_conversations(objects)  # Explains a session that is deleted or damaged.
     tree = load_tree(objects)
     tree.require_sound(objects)
-    return tree.version(held.tip) if held and held.pinned else branch_of(tree.conversations, held)
+    return (
+        tree.version(held.tip)
+        if held and held.restored.pinned
+        else branch_of(tree.conversations, held)
+    )

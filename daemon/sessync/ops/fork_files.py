@@ -63,9 +63,9 @@ class Copy:
         for logical in sorted(files.keys() - {TRANSCRIPT, TITLE_FILE}):
             like = backups.get(logical, Record(logical))
             record = Record(self._path(logical), keep=0, mtime_ns=like.mtime_ns, mode=like.mode)
-            self._writer.add(record, self._content(logical, files[logical]))
+            self._writer.add_chunks(record, self._content(logical, files[logical]))
         content = self._content(TRANSCRIPT, files[TRANSCRIPT], cut.size if cut else None)
-        self._writer.add(Record(TRANSCRIPT, keep=0), self._closed(content, cut, title))
+        self._writer.add_chunks(Record(TRANSCRIPT, keep=0), self._closed(content, cut, title))
 
     def _closed(self, content: Iterable[bytes], cut: Cut | None, title: str) -> Iterator[bytes]:
         chunk = b"\n"
@@ -76,7 +76,7 @@ class Copy:
             # The CLI resumes from the leaf that the last of these lines names.
             leaf = {"type": "last-prompt", "leafUuid": cut.uuid, "sessionId": self._id}
             lines.append(encode(leaf))
-        if (tagged := self._source.newest("tag_at")).tag_at:
+        if (tagged := self._source.labelled).tag_at:
             lines.append(tag_line(self._id, tagged.tag))
         yield b"".join([*lines, title_line(self._id, title)])
 

@@ -2,101 +2,70 @@
 
 import contextlib
 import unicodedata
-from collections.abc import Callable
-
-import msgspec
 
 from sessync.claude.entries import encode, tag_line, title_line
 from sessync.claude.files import TRANSCRIPT
 from sessync.errors import SessionLiveError, UsageError
 from sessync.ops.fork_files import TITLE_FILE
-from sessync.store import branches, cards
+from sessync.store import cards
 from sessync.store.branches import Branch
-from sessync.store.cards import card_of, ref_of
 from sessync.store.commit import Record
 from sessync.store.objects import Node, SessionObjects
-from sessync.store.tree import load_conversations
-from sessync.store.writer import CommitWriter
-from sessync.sync import find as finding
+from sessync.store.tree import settled_conversations
+from sessync.store.writer import CommitWriter, with_fields
+from sessync.sync.find import Found, branch_of, held_copy, moment_of
 from sessync.sync.local.host import Host
-from sessync.sync.local.session_state import SessionState
 from sessync.sync.pull.local_copies import local_copies, pushed_copies
+from sessync.sync.pull.plan import Purpose
 from sessync.sync.pull.restore import Request, restore
 
 MAX_LABEL = 200
 """Characters in a title or a tag: as many as a summary keeps."""
 
 
-def find(host: Host, text: str) -> tuple[SessionObjects, str]:
-    """The session that an id or its start names, and the whole id, which may be a sibling's."""
-    objects, start = finding.find(host, text), text.strip().lower()
-    if objects.id.lower().startswith(start):
-        return objects, objects.id
-    siblings = (copy.id for copy in host.db.of_session(objects.id) if copy.id.startswith(start))
-    return objects, next(siblings, objects.id)
-
-
-def rename(
-    host: Host,
-    objects: SessionObjects,
-    title: str,
-    *,
-    local_id: str | None = None,
-    dry_run: bool = False,
-) -> str:
-    """Return the title as it is stored. ``local_id`` chooses a sibling's branch."""
+def rename(host: Host, found: Found, title: str, *, dry_run: bool = False) -> str:
+    """Give the branch that was named a title, and return that as it is stored."""
     title = clean_label(title, "title")
-    _set(host, objects, local_id, "title", title, title_line, dry_run=dry_run)
+    _set(host, found, "title", title, dry_run=dry_run)
     return title
 
 
-def tag(
-    host: Host,
-    objects: SessionObjects,
-    tag: str | None,
-    *,
-    local_id: str | None = None,
-    dry_run: bool = False,
-) -> str | None:
-    """As ``rename``. ``None`` clears the tag."""
+def tag(host: Host, found: Found, tag: str | None, *, dry_run: bool = False) -> str | None:
+    """As ``rename``, for a tag. ``None`` clears it."""
     tag = None if tag is None else clean_label(tag, "tag")
-    _set(host, objects, local_id, "tag", tag or "", tag_line, dry_run=dry_run)
+    _set(host, found, "tag", tag or "", dry_run=dry_run)
     return tag
 
 
-def _set(
-    host: Host,
-    objects: SessionObjects,
-    local_id: str | None,
-    field: str,
-    value: str,
-    line_for: Callable[[str, str], bytes],
-    *,
-    dry_run: bool,
-) -> None:
+def _set(host: Host, found: Found, field: str, value: str, *, dry_run: bool) -> None:
+    objects = found.objects
     save_local_work(host, objects, dry_run=dry_run)
-    held = held_copy(host, objects, local_id)
-    if held and held.pinned:
+    held = held_copy(host, found)
+    if held and held.restored.pinned:
         raise UsageError(
             f"{held.id} is an old version of session {objects.id}. Give that id, or fork this one."
         )
-    branch = branch_of(objects.retry_if_listing_changed(lambda: load_conversations(objects)), held)
+    branch = branch_of(settled_conversations(objects), held)
     if dry_run:
         return
     base, now, stamp = branch.tip, host.now_ms(), f"{field}_at"
     is_torn = objects.retry_if_listing_changed(lambda: _ends_mid_line(objects, base))
-    header = msgspec.structs.replace(base.header, ref=ref_of(objects, base))
-    writer = CommitWriter(objects, Node(base.id, header, base.lineage), header.origin, now)
-    writer.add(Record(TRANSCRIPT), [b"\n" * is_torn + line_for(header.session, value)])
+    writer = CommitWriter(objects, base, now, with_fields(ref=cards.ref_of(objects, base)))
+    line = (title_line if field == "title" else tag_line)(base.header.session, value)
+    writer.add(Record(TRANSCRIPT), b"\n" * is_torn + line)
     if field == "title":  # The CLI's own /rename keeps a second copy, which must not go stale.
-        at = finding.moment_of(now).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+        at = moment_of(now).isoformat(timespec="milliseconds").replace("+00:00", "Z")
         note = encode({"customTitle": value, "by": "command", "at": at})
-        writer.add(Record(TITLE_FILE, keep=0), [note])
+        writer.add(Record(TITLE_FILE, keep=0), note)
     # It has to be the newest even if the last one was set by a clock that runs ahead.
-    set_at = max(now, getattr(branch.newest(stamp), stamp) + 1)
-    tip = writer.finish(activity=header.summary.activity or header.time, **{stamp: set_at})
-    cards.publish(objects, tip, card=card_of(Branch(tip, absorbed=branch.absorbed)))
-    _update_local_copy(host, objects)
+    set_at = max(now, getattr(branch.labelled, stamp) + 1)
+    tip = writer.finish((), activity=branch.summary.activity or base.header.time, **{stamp: set_at})
+    cards.publish(objects, tip, cards.card_for(tip, Branch(tip, None, branch.absorbed).labelled))
+    main = held_copy(host, Found(objects, objects.id))
+    if main and host.claude.has(main.local):
+        # A copy that is open, or can't be placed, is left for the daemon or the next restore.
+        with contextlib.suppress(SessionLiveError, UsageError):
+            restore(host, objects, Request(host.locator(), purpose=Purpose.AFTER_EDIT))
 
 
 def clean_label(text: str, kind: str) -> str:
@@ -111,33 +80,9 @@ def clean_label(text: str, kind: str) -> str:
 
 
 def save_local_work(host: Host, objects: SessionObjects, *, dry_run: bool) -> None:
-    # A copy in a project that the config leaves out is not sent, and that stops no edit.
+    """Push this host's copies. One that the config leaves out is not sent, and stops no edit."""
     with host.db.locked(objects.id), contextlib.suppress(UsageError):
         pushed_copies(host, objects, local_copies(host, objects.id), dry_run=dry_run)
-
-
-def _update_local_copy(host: Host, objects: SessionObjects) -> None:
-    """A copy that is open, or can't be placed, is left for the daemon or the next restore."""
-    copies = _copies(host, objects)
-    if any(not copy.is_sibling and host.claude.has(copy.local) for copy in copies):
-        request = Request(host.locator(), by_name=False, following=True, with_memory=False)
-        with contextlib.suppress(SessionLiveError, UsageError):
-            restore(host, objects, request)
-
-
-def _copies(host: Host, objects: SessionObjects) -> list[SessionState]:
-    scopes = {segment.lineage.scope for segment in objects.listing.segments}
-    return [c for c in host.db.of_session(objects.id) if c.header and c.lineage.scope in scopes]
-
-
-def held_copy(host: Host, objects: SessionObjects, local_id: str | None) -> SessionState | None:
-    return next((c for c in _copies(host, objects) if c.id == (local_id or objects.id)), None)
-
-
-def branch_of(forks: list[Branch], held: SessionState | None) -> Branch:
-    if held and held.is_sibling:
-        return branches.follow(forks, held.summary)
-    return branches.choose(forks, held.summary if held else None)
 
 
 def _ends_mid_line(objects: SessionObjects, tip: Node) -> bool:

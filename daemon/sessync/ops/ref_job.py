@@ -1,8 +1,7 @@
 """A job that works under a ref: restore its session, mirror only its own work, move the ref."""
 
-import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import msgspec
 
@@ -13,19 +12,20 @@ from sessync.errors import NoSuchSessionError, UsageError
 from sessync.remap import paths
 from sessync.remap.origin import Origin, describe
 from sessync.remap.placement import real
-from sessync.store.lookup import missing_data
 from sessync.store.objects import SessionObjects
-from sessync.store.refs import RefEntry, move_ref, read_ref
-from sessync.store.tree import load_conversations
-from sessync.sync.local.database import Topic
+from sessync.store.refs import RefEntry, clean_ref, move_ref, read_ref
+from sessync.store.tree import settled_conversations
+from sessync.sync.find import existing
+from sessync.sync.local.facts import (
+    Fact,
+)
 from sessync.sync.local.host import Host
 from sessync.sync.local.scan import Pending, pending
 from sessync.sync.local.session_state import SessionState
 from sessync.sync.memory import bindings as memory
+from sessync.sync.memory.bindings import JOB
 from sessync.sync.pull.restore import Request, Restored, restore
 from sessync.sync.push.flush import flush
-
-_MAX_REF_CHARS = 1000
 
 
 class _Progress(msgspec.Struct):
@@ -40,6 +40,9 @@ class _Progress(msgspec.Struct):
     """The restored conversation, to tell later whether the job went on with it."""
 
 
+_PROGRESS = Fact(JOB.topic, _Progress)
+
+
 @dataclass(slots=True)
 class Finished:
     id: str | None
@@ -48,37 +51,36 @@ class Finished:
 
 
 class RefJob:
-    """Without ``cwd``, the job is in the directory where it started, or else the current one."""
+    """A job under a ref: restore its session, mirror only its own work, and move the ref.
 
-    def __init__(self, host: Host, ref: str, cwd: str | None = None) -> None:
+    Without ``cwd``, the job is in the directory where it started, or else the current one. With
+    ``agent_may_run``, as for a sidecar that restarts, a session that is open there is the job's.
+    """
+
+    def __init__(
+        self, host: Host, ref: str, cwd: str | None = None, *, agent_may_run: bool = False
+    ) -> None:
         if host.settings.store_is_default:
             raise UsageError("--ref needs an explicit store. Pass --store or set SESSYNC_STORE.")
-        self._host, self.ref = host, clean_ref(ref)
-        self._saved = host.db.fact(Topic.REF, self.ref, _Progress)
+        self._host, self.ref, self._agent_may_run = host, clean_ref(ref), agent_may_run
+        self._saved = host.db.get_fact(_PROGRESS.of(self.ref))
         self.cwd = real(cwd or (self._saved.cwd if self._saved else "."))
 
     @property
     def session_id(self) -> str | None:
         return self._progress.session or None
 
-    def start(
-        self,
-        *,
-        fresh: bool = False,
-        agent_may_run: bool = True,
-        force: bool = False,
-        dry_run: bool = False,
-        rules: Iterable[tuple[str, str]] = (),
-    ) -> Restored | None:
-        """Restore the ref's session, or return ``None`` if it has none.
+    def start(self, request: Request | None = None, *, fresh: bool = False) -> Restored | None:
+        """Restore the ref's session, or return ``None`` if it has none or is to be ``fresh``.
 
-        With ``agent_may_run``, as for a sidecar that restarts, a session that is open in the job's
-        directory is the job's. After a ``SessionLiveError`` such a job can go on.
+        After a ``SessionLiveError``, a job whose agent may run can go on.
         """
         host = self._host
+        request = replace(request or Request(host.locator()), cwd=self.cwd, ref=self.ref)
+        dry_run = request.dry_run
         seen = read_ref(host.store, self.ref)
         entry = seen[0] if seen and not fresh else None
-        leftovers = self._leftovers(fresh=fresh, agent_may_run=agent_may_run)
+        leftovers = self._leftovers(fresh=fresh)
         progress = _Progress(self.cwd, seen, entry.session_id if entry else "", leftovers)
         if not dry_run:
             self._save(progress)
@@ -87,16 +89,11 @@ class RefJob:
             if not dry_run:
                 memory.restore_memory(host, "", Origin(), self.cwd, self.ref)
             return None
-        objects = SessionObjects(host.store, entry.session_id, entry.scope)
-        if not objects.all_items:
-            raise missing_data(entry.session_id)
-        request = Request(
-            host.locator(rules=rules), self.cwd, ref=self.ref, force=force, dry_run=dry_run
-        )
+        objects = existing(SessionObjects(host.store, entry.session_id, entry.scope))
         try:
             result = restore(host, objects, request)
         except NoSuchSessionError:  # Deleted by a run that stopped before it removed the ref.
-            return self.start(fresh=True, agent_may_run=agent_may_run, dry_run=dry_run)
+            return self.start(request, fresh=True)
         result.warnings.extend(_raced(seen[1:]))
         if not dry_run:
             progress.started_at_mark = host.db.named(result.id)[0].summary.mark
@@ -110,8 +107,8 @@ class RefJob:
             return True
         if local.id in progress.leftovers:
             return False
-        tracked = host.db.named(local.id)
-        if any(copy.ref not in ("", self.ref) or copy.is_sibling for copy in tracked):
+        state = host.db.named(local.id)
+        if any(copy.ref not in ("", self.ref) or copy.is_sibling for copy in state):
             return False
         if (cwd := host.claude.first_cwd(local)) is None:
             return local.folder == describe(host.settings, self.cwd).folder
@@ -142,7 +139,7 @@ class RefJob:
         if session_id and host.claude.copies_of(session_id):
             progress.leftovers -= {session_id}
         mine = [
-            local for local in _all_sessions(host) if self.owns(local) or local.id == session_id
+            local for local in host.claude.sessions() if self.owns(local) or local.id == session_id
         ]
         unsent = {item.local: item for item in pending(host, {local.folder for local in mine})}
         # One with nothing unsent still needs a new card, if it was mirrored before it had the ref.
@@ -155,8 +152,7 @@ class RefJob:
         if own is None:
             return Finished(None)
         warnings = self.keep_on(own.id)
-        objects = SessionObjects(host.store, own.session, own.lineage.scope)
-        if len(forks := objects.retry_if_listing_changed(lambda: load_conversations(objects))) > 1:
+        if len(forks := settled_conversations(host.objects_of(own))) > 1:
             warnings.append(
                 f"Runs have continued session {own.id} side by side. All {len(forks)} branches "
                 "are kept, and the next run takes the one with the latest prompt."
@@ -187,20 +183,20 @@ class RefJob:
 
     def _save(self, progress: _Progress) -> None:
         self._saved = progress
-        self._host.db.note(Topic.REF, self.ref, progress)
+        self._host.db.set_fact(_PROGRESS.of(self.ref), progress)
 
-    def _leftovers(self, *, fresh: bool, agent_may_run: bool) -> frozenset[str]:
+    def _leftovers(self, *, fresh: bool) -> frozenset[str]:
         host = self._host
         own_folder = describe(host.settings, self.cwd).folder
 
         def is_the_jobs(local: LocalSession) -> bool:
-            is_here = agent_may_run and local.folder == own_folder
+            is_here = self._agent_may_run and local.folder == own_folder
             if is_here and liveness(host.settings.claude_dir, local.id):
                 return True
-            cut_short = (c.ref == self.ref and c.unsettled for c in host.db.named(local.id))
+            cut_short = (c.ref == self.ref and c.needs_verify for c in host.db.named(local.id))
             return not fresh and any(cut_short)
 
-        return frozenset(local.id for local in _all_sessions(host) if not is_the_jobs(local))
+        return frozenset(local.id for local in host.claude.sessions() if not is_the_jobs(local))
 
     def _set_strangers_memory_aside(self) -> None:
         """Memory that other jobs left, and the state doesn't know, must not become this ref's."""
@@ -217,21 +213,6 @@ class RefJob:
             path = host.claude.projects / folder / "memory"
             aside = path.rename(path.with_name(f"memory.before-{host.now_ms()}"))
             log.warning("memory from outside this ref was moved aside", to=aside.name)
-
-
-def clean_ref(ref: str) -> str:
-    """A name from a variable may end in a stray space or line break, which means nothing."""
-    ref = ref.strip()
-    if not 0 < len(ref) <= _MAX_REF_CHARS or re.search(r"[\x00-\x1f\ud800-\udfff]", ref):
-        raise UsageError(
-            f"A ref's name must be one line of UTF-8 text, of 1 to {_MAX_REF_CHARS} characters. "
-            "Check the variable that it comes from."
-        )
-    return ref
-
-
-def _all_sessions(host: Host) -> list[LocalSession]:
-    return [local for folder in host.claude.folders() for local in host.claude.sessions_in(folder)]
 
 
 def _not_written(session_id: str) -> NoSuchSessionError:

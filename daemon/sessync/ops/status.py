@@ -2,8 +2,7 @@
 
 import msgspec
 
-from sessync.sync.local.batch import Failure
-from sessync.sync.local.database import Topic
+from sessync.sync.local.facts import FAILURE, FORK, LAST_ERROR, LAST_SUCCESS, WARNING, Failure
 from sessync.sync.local.host import Host
 from sessync.sync.local.scan import Pending, pending
 from sessync.sync.memory import bindings as memory
@@ -39,13 +38,13 @@ def read_status(host: Host, work: list[Pending] | None = None) -> Status:
     return Status(
         store=host.settings.store,
         claude_dir=str(host.settings.claude_dir),
-        sessions=len(state.scan_rows()),
+        sessions=state.count(),
         unsent=unsent,
         unsent_bytes=sum(item.bytes for item in unsent),
         unsent_memory=len(memory.changed(host)),
-        last_success=state.fact(Topic.HOST, "last-success", float),
-        last_error=state.fact(Topic.HOST, "last-error", Failure),
-        failing=state.facts(Topic.FAILURE, Failure),
-        forks=state.facts(Topic.FORK, list[str]),
-        warnings=list(state.facts(Topic.WARNING, str).values()),
+        last_success=state.get_fact(LAST_SUCCESS),
+        last_error=state.get_fact(LAST_ERROR),
+        failing=state.facts(FAILURE),
+        forks=state.facts(FORK),
+        warnings=list(state.facts(WARNING).values()),
     )

@@ -3,25 +3,23 @@
 import contextlib
 import functools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-
-import msgspec
 
 from sessync.claude import entries
 from sessync.claude.conversation import Conversation
 from sessync.claude.files import TRANSCRIPT
 from sessync.claude.handover import Handover, hand_over
 from sessync.claude.messages import one_line, text_at
-from sessync.errors import DamagedError, NoSuchSessionError, UsageError
+from sessync.errors import NoSuchSessionError, UsageError
 from sessync.store import branches
 from sessync.store.branches import Branch
 from sessync.store.cards import card_for
 from sessync.store.checkout import checked_out
 from sessync.store.objects import SessionObjects
-from sessync.store.tree import Tree, load_conversations, load_tree, settled_tree
-from sessync.sync.find import SessionInfo
+from sessync.store.tree import Tree, load_conversations, settled_conversations, settled_tree
+from sessync.sync.find import Found, SessionInfo, branch_of, held_copy
 from sessync.sync.local.host import Host
 from sessync.sync.local.session_state import SessionState
 
@@ -88,18 +86,11 @@ class Checkout:
         return Subagent(agent_id, *(one_line(text_at(meta, name)) for name in names))
 
 
-@contextlib.contextmanager
-def fetched(objects: SessionObjects, branch: Branch) -> Iterator[dict[str, Path]]:
-    """The files for a ``Checkout``. A damaged object is passed by if a sound copy exists."""
-    with contextlib.ExitStack() as stack:
-        try:
-            files = stack.enter_context(checked_out(objects, branch, wanted=_is_read))
-        except DamagedError:
-            tree = load_tree(objects)
-            tree.require_sound(objects)
-            objects.ignore(tree.unreadable)
-            files = stack.enter_context(checked_out(objects, branch, wanted=_is_read))
-        yield files
+def fetched(
+    objects: SessionObjects, branch: Branch
+) -> contextlib.AbstractContextManager[dict[str, Path]]:
+    """The files for a ``Checkout``."""
+    return checked_out(objects, branch, wanted=_is_read)
 
 
 def whole_tree(objects: SessionObjects) -> Tree:
@@ -111,31 +102,20 @@ def whole_tree(objects: SessionObjects) -> Tree:
 
 
 def choose_branch(
-    host: Host, objects: SessionObjects, name: str, at: str | None = None, tree: Tree | None = None
+    host: Host, found: Found, at: str | None = None, tree: Tree | None = None
 ) -> Branch:
-    """The version ``at``, or else what ``name`` would resume here: it may be a sibling's id."""
-    copies = host.db.of_session(objects.id)
-    name = name.strip().lower()
-    siblings = [copy for copy in copies if copy.is_sibling and copy.id.startswith(name)]
-    sibling = siblings[0] if siblings and not objects.id.lower().startswith(name) else None
-    if version := at or (sibling.tip if sibling and sibling.pinned else None):
-        return (tree or whole_tree(objects)).version(version.strip())
-    forks = (
-        tree.conversations
-        if tree
-        else objects.retry_if_listing_changed(lambda: load_conversations(objects))
-    )
-    main = next((copy for copy in copies if not copy.is_sibling and copy.header), None)
-    if sibling:
-        return branches.follow(forks, sibling.summary)
-    return branches.choose(forks, main.summary if main else None)
+    """The version ``at``, or else what the session or sibling that was named would resume here."""
+    held = held_copy(host, found)
+    if version := at or (held.tip if held and held.restored.pinned else None):
+        return (tree or whole_tree(found.objects)).version(version.strip())
+    return branch_of(tree.conversations if tree else settled_conversations(found.objects), held)
 
 
 def local_ids(host: Host, objects: SessionObjects, forks: Sequence[Branch]) -> dict[str, list[str]]:
     """The ids under which this host holds branches and old versions, by their commit."""
 
     def commit_of(copy: SessionState) -> str:
-        return copy.tip if copy.pinned else branches.follow(forks, copy.summary).tip.id
+        return copy.tip if copy.restored.pinned else branches.follow(forks, copy.summary).tip.id
 
     held: dict[str, list[str]] = {}
     for copy in host.db.of_session(objects.id):
@@ -145,10 +125,8 @@ def local_ids(host: Host, objects: SessionObjects, forks: Sequence[Branch]) -> d
 
 
 def info_of(branch: Branch) -> SessionInfo:
-    """With a title or tag that was set on an absorbed branch, as a restore would have it."""
-    title, tag = branch.newest("title_at").title, branch.newest("tag_at").tag
-    summary = msgspec.structs.replace(branch.summary, title=title, tag=tag)
-    return SessionInfo.of(msgspec.structs.replace(card_for(branch.tip), summary=summary))
+    """Describe a branch, with the title and tag that a restore would give it."""
+    return SessionInfo.of(card_for(branch.tip, branch.labelled))
 
 
 def _is_read(logical: str) -> bool:

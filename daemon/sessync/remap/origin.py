@@ -90,21 +90,12 @@ def describe(
     return origin
 
 
-def arrive(
-    settings: Settings,
-    source: Origin,
-    cwd: str,
-    *,
-    folder: str = "",
-    local_id: str,
-    rules: _Rules = (),
-    known_dirs: tuple[str, ...] = (),
-) -> Origin:
-    """The origin that a session from ``source`` gets when it is placed at ``cwd`` here.
+def arrive(source: Origin, here: Origin, rules: _Rules, known_dirs: tuple[str, ...] = ()) -> Origin:
+    """The origin that a session from ``source`` gets at the place that ``here`` describes.
 
     Its ``dirs`` pair off with the source's. ``known_dirs`` are those of a copy that is here.
     """
-    here = describe(settings, cwd, folder=folder, local_id=local_id)
+    cwd = here.cwd
     known = list(zip(source.dirs, known_dirs, strict=False))
     mapped = paths.PathMap([(source.cwd, cwd), *known, *rules, *_surroundings(source, here, cwd)])
     stays = source.cwd == cwd and source.home == here.home

@@ -52,8 +52,8 @@ class Locator:
         current: Path | None = None,
     ) -> None:
         self._settings, self._used_here, self._current = settings, used_here, current
-        self._given_rules = tuple(rules)
-        self.rules = (*self._given_rules, *settings.remap)
+        self.given_rules = tuple(rules)
+        self.rules = (*self.given_rules, *settings.remap)
 
     def locate(
         self, source: Origin, *, cwd: str | None = None, existing: Origin | None = None
@@ -65,7 +65,7 @@ class Locator:
             if existing and paths.is_absolute(existing.cwd):
                 return Placement(existing.cwd, Rule.ALREADY_HERE)
             return Placement("", Rule.SAME_FOLDER)
-        for rules in (self._given_rules, self._settings.remap):
+        for rules in (self.given_rules, self._settings.remap):
             if mapped := paths.PathMap(rules)(source.cwd):
                 return Placement(real(mapped), Rule.MAPPED)
         if existing and (mapped := _beside(existing, source)):

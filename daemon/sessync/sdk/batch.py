@@ -84,7 +84,7 @@ class Batch:
             place = cwd if is_outside or project_key in keys_of(cwd) else place
         dirs = last.dirs
         if place != last.cwd:
-            dirs = arrive(settings, last, place, local_id=session_id, rules=settings.remap).dirs
+            dirs = arrive(last, describe(settings, place), settings.remap).dirs
         follower = Summarizer(cwd=place or cwd, dirs=dirs or ([cwd] if cwd else []))
         if self.path == TRANSCRIPT:
             follower.feed(lines_of(e for e in self.entries if e.get("type") == "relocated"))

@@ -158,14 +158,8 @@ def _carried(branch: Branch, entries: list[Entry]) -> list[Entry]:
     """A title or tag that was set on an absorbed branch, unless the entries end with it already."""
     carried = []
     for kind, name, own, newest, line_for in (
-        (
-            "custom-title",
-            "customTitle",
-            branch.summary.title,
-            branch.newest("title_at").title,
-            title_line,
-        ),
-        ("tag", "tag", branch.summary.tag, branch.newest("tag_at").tag, tag_line),
+        ("custom-title", "customTitle", branch.summary.title, branch.labelled.title, title_line),
+        ("tag", "tag", branch.summary.tag, branch.labelled.tag, tag_line),
     ):
         last = next((e.get(name) for e in reversed(entries) if e.get("type") == kind), "")
         if newest not in (own, last):

@@ -6,7 +6,7 @@ from sessync.remap.origin import describe
 from sessync.sdk.tenants import Access
 from sessync.store import catalog, lookup
 from sessync.store.catalog import CardName
-from sessync.store.names import id_of
+from sessync.store.names import id_of, is_from_files
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,4 +50,4 @@ def _listed(access: Access, names: list[CardName]) -> Listed:
 
 def _mtime(name: CardName) -> int:
     """A daemon uploads old sessions in any order, so its uploads' times say nothing."""
-    return name.uploaded if name.scope.startswith("t") else min(name.updated, name.uploaded)
+    return name.uploaded if not is_from_files(name.scope) else min(name.updated, name.uploaded)

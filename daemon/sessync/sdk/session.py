@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from sessync import log
 from sessync.claude.files import TRANSCRIPT
 from sessync.errors import DamagedError, NoSuchSessionError, SessyncError
-from sessync.remap.origin import Origin, arrive
+from sessync.remap.origin import Origin, arrive, describe
 from sessync.sdk import contents
 from sessync.sdk.batch import Batch
 from sessync.sdk.branch_index import BranchIndex
@@ -21,7 +21,7 @@ from sessync.store.names import Lineage, without_packed
 from sessync.store.objects import Node, SessionObjects
 from sessync.store.packing import Effort, pack_branch
 from sessync.store.tree import load_conversations, load_tree
-from sessync.store.writer import CommitWriter, before_root
+from sessync.store.writer import CommitWriter, before_root, with_fields
 
 Version = tuple[int, frozenset[str]]
 
@@ -79,7 +79,7 @@ class Session:
             settings, here = self.access.settings, None
             if place := self.access.place(self._key, branch):
                 source = branch.tip.header.origin
-                here = arrive(settings, source, place, local_id=self._id, rules=settings.remap)
+                here = arrive(source, describe(settings, place, local_id=self._id), settings.remap)
             found = contents.read(objects, branch, forks, here, settings.remap)
             if to_resume:
                 self._served = here or branch.tip.header.origin
@@ -109,11 +109,11 @@ class Session:
         index, self._unconfirmed, self._current_at = plan.index, plan, None
         new = batch.new_entries(index)
         if changes := list(batch.changes(index, new)):
-            writer = CommitWriter(objects, index.tip, plan.origin, plan.now)
+            writer = CommitWriter(objects, index.tip, plan.now, with_fields(origin=plan.origin))
             for path, data in index.borrowed.items():
-                writer.add(Record(path, keep=0), [data])
+                writer.add_chunks(Record(path, keep=0), [data])
             for record, data in changes:
-                writer.add(record, [data])
+                writer.add_chunks(record, [data])
             tip, version = writer.finish(), version_of(objects)
             summary = index.folded(batch.path, new)
             branch = Branch(tip, absorbed=index.absorbed)

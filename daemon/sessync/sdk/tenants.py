@@ -11,6 +11,7 @@ from sessync.remap.origin import Origin
 from sessync.remap.placement import AmbiguousPlaceError, Locator
 from sessync.settings import Settings
 from sessync.store.branches import Branch
+from sessync.store.names import project_of
 from sessync.store.objects import SessionObjects
 from sessync.store.store import Store
 from sessync.store.tree import settled_tree
@@ -94,11 +95,13 @@ class Access:
 
     def _is_served(self, project_key: str, objects: SessionObjects) -> bool:
         directory = self.served_at(project_key)
-        scopes = {segment.lineage.scope[1:] for segment in objects.listing.segments}
+        scopes = {project_of(segment.lineage.scope) for segment in objects.listing.segments}
         nodes = settled_tree(objects).nodes.values()
         for origin in {node.header.origin for node in nodes}:
             keys = keys_of(origin.cwd)
-            if project_key in keys and any(self.store.scope(key)[1:] in scopes for key in keys):
+            if project_key in keys and any(
+                project_of(self.store.scope(key)) in scopes for key in keys
+            ):
                 return True
             if directory and self.belongs(origin, directory):
                 return True

@@ -2,19 +2,17 @@
 
 import contextlib
 import os
-import random
 import sys
 import threading
 import traceback
 from collections.abc import Callable
-from concurrent.futures import Future
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn, TypeVar
 
 from sessync import log
 from sessync.errors import SessyncError
 from sessync.sync.local.batch import catch_expected
+from sessync.system.threads import Backoff, spawn
 
 if TYPE_CHECKING:
     import asyncio
@@ -22,50 +20,30 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-@dataclass(slots=True)
-class Backoff:
-    """Delays that double up to a limit, with jitter so that a fleet doesn't retry in step."""
-
-    limit: float
-    first: float = 0.5
-    failures: int = 0
-
-    def next(self) -> float:
-        delay = min(self.limit, self.first * 2.0 ** min(self.failures, 30))
-        self.failures += 1
-        return random.uniform(delay / 2, delay)
-
-    def reset(self) -> None:
-        self.failures = 0
-
-
-def catch_all(job: Callable[[], object]) -> SessyncError | None:
-    """Like ``catch_expected``, for a process that must outlive a bug too."""
+def explained(job: Callable[[], T]) -> T:
+    """Run a job, and turn any failure, a bug too, into an error that is fit for a log."""
+    results: list[T] = []
     try:
-        return catch_expected(job)
+        failure = catch_expected(lambda: results.append(job()))
     except Exception as error:
         # The exception's text is left out: it may quote a transcript.
         frame = traceback.extract_tb(error.__traceback__)[-1]
         where = f"{type(error).__name__} at {Path(frame.filename).name}:{frame.lineno}"
-        return SessyncError(f"sessync hit a bug ({where}). Please report it.")
+        failure = SessyncError(f"sessync hit a bug ({where}). Please report it.")
+    if failure:
+        raise failure
+    return results[0]
 
 
-def spawn(name: str, job: Callable[[], T]) -> Future[T]:
-    outcome: Future[T] = Future()
-    outcome.set_running_or_notify_cancel()
-
-    def run() -> None:
-        if error := catch_all(lambda: outcome.set_result(job())):
-            outcome.set_exception(error)
-
-    threading.Thread(target=run, name=f"sessync-{name}", daemon=True).start()
-    return outcome
+def catch_all(job: Callable[[], object]) -> SessyncError | None:
+    """Like ``catch_expected``, for a process that must outlive a bug too."""
+    return catch_expected(lambda: explained(job))
 
 
 def in_thread(name: str, job: Callable[[], T]) -> "asyncio.Future[T]":
     import asyncio
 
-    return asyncio.wrap_future(spawn(name, job))
+    return asyncio.wrap_future(spawn(name, lambda: explained(job)))
 
 
 class PeriodicThread:

@@ -1,11 +1,12 @@
 """Which tips of a commit tree are conversations of their own. Nothing here does I/O."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from sessync.claude.files import TRANSCRIPT
-from sessync.claude.summary import Summary, split_marks
+from sessync.claude.summary import Summary, split_marks, with_newest_labels
 from sessync.store.commit import ROOT
 from sessync.store.objects import Node
 
@@ -88,10 +89,12 @@ class Branch:
             return True
         return self.ancestry is not None and self.ancestry.has_held(self.tip.id, mark)
 
-    def newest(self, stamp: str) -> Summary:
-        """The summary with the latest ``title_at`` or ``tag_at``, here or in an absorbed branch."""
-        summaries = [branch.summary for branch in (self, *self.absorbed)]
-        return max(summaries, key=lambda summary: getattr(summary, stamp))
+    @property
+    def labelled(self) -> Summary:
+        """Its summary, with the title and tag that were set last here or on an absorbed branch."""
+        return functools.reduce(
+            with_newest_labels, (b.summary for b in self.absorbed), self.summary
+        )
 
 
 def branch_at(nodes: Nodes, tip: Node) -> Branch:

@@ -16,7 +16,7 @@ from sessync.claude.summary import Summary
 from sessync.errors import DamagedError
 from sessync.remap import paths
 from sessync.remap.origin import Origin
-from sessync.store.names import SCOPE, token
+from sessync.store.names import SCOPE, is_from_files, project_of, token
 from sessync.store.objects import MEMORY_SCOPE
 from sessync.store.store import Store
 
@@ -58,12 +58,12 @@ class CardName:
 
     @property
     def session(self) -> tuple[str, str]:
-        return self.token, self.scope[1:]
+        return self.token, project_of(self.scope)
 
     @property
     def identities(self) -> set[tuple[str, str]]:
         """Two cards are one session's if they share one of these: see ``group_scopes``."""
-        return {self.session, (self.token, "")} if self.scope.startswith("f") else {self.session}
+        return {self.session, (self.token, "")} if is_from_files(self.scope) else {self.session}
 
     @property
     def is_memory(self) -> bool:
@@ -86,14 +86,14 @@ def names_for(store: Store, card: Card, uploaded: int) -> list[str]:
             f"{uploaded:013}-{updated:013}-{card.scope}-{card.tip[:8]}",
             place_hash(store, origin.cwd),
             home_hash(store, origin),
-            store.scope(origin.folder)[1:],
+            project_of(store.scope(origin.folder)),
             token(card.id),
         ]
     )
     names = [f"{FEED}{_END_OF_TIME - uploaded:013}-{tail}"]
     if card.scope != MEMORY_SCOPE:
         prefixes = {name_prefix(store, name) for name in (origin.cwd, origin.folder) if name}
-        if card.scope[1:] != store.scope(origin.folder)[1:]:
+        if project_of(card.scope) != project_of(store.scope(origin.folder)):
             prefixes.add(moved_prefix(card.scope))
         for prefix in sorted(prefixes | set(remote_prefixes(store, origin))):
             names.append(f"{prefix}{_END_OF_TIME - updated:013}-{tail}")
@@ -119,7 +119,7 @@ def name_prefix(store: Store, path: str) -> str:
 
 def moved_prefix(scope: str) -> str:
     """For sessions that have left the folder or project key that they began under."""
-    return f"{PROJECTS}{scope[1:]}/"
+    return f"{PROJECTS}{project_of(scope)}/"
 
 
 def remote_prefixes(store: Store, origin: Origin) -> list[str]:

@@ -10,6 +10,7 @@ from sessync.remap.origin import Origin
 from sessync.store.branches import Branch
 from sessync.store.objects import SessionObjects
 from sessync.store.replay import Renderer
+from sessync.store.tree import around_damage
 
 
 @contextlib.contextmanager
@@ -35,7 +36,5 @@ def checked_out(
             renderer.unite(objects, branch, {})
             return renderer
 
-        yield {
-            logical: file.path
-            for logical, file in objects.retry_if_listing_changed(render).files.items()
-        }
+        rendered = objects.retry_if_listing_changed(lambda: around_damage(objects, render))
+        yield {logical: file.path for logical, file in rendered.files.items()}

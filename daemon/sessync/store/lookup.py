@@ -14,7 +14,7 @@ from sessync.remap import paths
 from sessync.remap.origin import Origin
 from sessync.store import catalog
 from sessync.store.catalog import Card, CardName
-from sessync.store.names import SCOPE, id_of, token
+from sessync.store.names import SCOPE, id_of, project_of, token
 from sessync.store.objects import SessionObjects
 from sessync.store.store import Store
 
@@ -71,7 +71,7 @@ def under_key(store: Store, project_key: str) -> Iterator[CardName]:
     prefixes = (catalog.name_prefix(store, project_key), catalog.moved_prefix(scope))
     scans = (catalog.scan(store, prefix, first=1000) for prefix in prefixes)
     names = heapq.merge(*scans, key=lambda name: -name.updated)
-    return (name for name in names if name.scope[1:] == scope[1:])
+    return (name for name in names if project_of(name.scope) == project_of(scope))
 
 
 def by_session(names: Iterable[CardName]) -> Iterator[Found]:
@@ -109,7 +109,7 @@ def read_cards(
             )
             if own and (keep is None or keep(_combine(own))):
                 cards.append(_combine(own))
-    return list({(card.id, card.scope[1:]): card for card in cards}.values())[:limit]
+    return list({(card.id, project_of(card.scope)): card for card in cards}.values())[:limit]
 
 
 def find_session(store: Store, text: str) -> SessionObjects:

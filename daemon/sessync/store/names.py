@@ -36,6 +36,16 @@ def id_of(folder: str) -> str:
     return name if "." in name else unquote(name)
 
 
+def project_of(scope: str) -> str:
+    """The hash of the folder or project key in a scope."""
+    return scope[1:]
+
+
+def is_from_files(scope: str) -> bool:
+    """Whether a scope's root was mirrored from files, and not written by the SDK adapter."""
+    return scope.startswith("f")
+
+
 @dataclass(frozen=True, slots=True, order=True)
 class Lineage:
     """What a commit inherits from its root.
@@ -106,7 +116,7 @@ def group_scopes(scopes: Iterable[str]) -> list[set[str]]:
     is one of its folders. Any other project key is a tenant with a session of its own.
     """
     scopes = set(scopes)
-    files = {scope for scope in scopes if f"f{scope[1:]}" in scopes}
+    files = {scope for scope in scopes if f"f{project_of(scope)}" in scopes}
     return [group for group in (files, *({scope} for scope in sorted(scopes - files))) if group]
 
 

@@ -18,7 +18,9 @@ from sessync.store.names import (
     Segment,
     group_scopes,
     id_of,
+    is_from_files,
     parse_name,
+    project_of,
     token,
 )
 from sessync.store.store import Cache, Store
@@ -249,7 +251,7 @@ class SessionObjects:
 
     def _scopes(self) -> set[str]:
         if self.scope and self._strict:
-            return {f"f{self.scope[1:]}", f"t{self.scope[1:]}"}
+            return {f"f{project_of(self.scope)}", f"t{project_of(self.scope)}"}
         present = {item.lineage.scope for item in self.all_items}
         if self.scope:
             return next(g for g in group_scopes({*present, self.scope}) if self.scope in g)
@@ -259,7 +261,7 @@ class SessionObjects:
             for group in groups
             if Listing([item for item in self.all_items if item.lineage.scope in group]).segments
         ]
-        if len(held) > 1 and not min(held[0]).startswith("f"):
+        if len(held) > 1 and not is_from_files(min(held[0])):
             choices = ", ".join(f"{self.id}@{min(group)}" for group in held)
             raise UsageError(f"Several project keys have a session of this id. Name one: {choices}")
         return (held or groups or [set()])[0]

@@ -9,6 +9,7 @@ from sessync.errors import UsageError
 from sessync.store.names import SCOPE, id_of, token
 from sessync.store.store import Store
 
+_MAX_REF_CHARS = 1000
 _LAST_GENERATION = 10**8 - 1
 _NAME = re.compile(rf"refs/(\w+)/(\d{{8}})-({SCOPE})-([^/]+)")
 
@@ -20,6 +21,17 @@ class RefEntry:
     generation: int
     scope: str
     session_id: str
+
+
+def clean_ref(ref: str) -> str:
+    """Check a ref's name, and strip it: one from a variable may end in a space or line break."""
+    ref = ref.strip()
+    if not 0 < len(ref) <= _MAX_REF_CHARS or re.search(r"[\x00-\x1f\ud800-\udfff]", ref):
+        raise UsageError(
+            f"A ref's name must be one line of UTF-8 text, of 1 to {_MAX_REF_CHARS} characters. "
+            "Check the variable that it comes from."
+        )
+    return ref
 
 
 def read_ref(store: Store, ref: str) -> list[RefEntry]:
@@ -71,8 +83,6 @@ def named_sessions(store: Store, refs: Collection[str]) -> set[tuple[str, str]]:
 
 
 def _prefix(store: Store, ref: str) -> str:
-    if not ref.strip():
-        raise UsageError("The ref's name is empty. Check the variable that it comes from.")
     return f"refs/{store.digest('ref', ref)}/"
 
 

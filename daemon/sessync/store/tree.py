@@ -1,7 +1,8 @@
 """A session's whole commit tree, with an account of what is damaged."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from sessync.claude.summary import Summary, split_marks
 from sessync.errors import DamagedError, NoSuchSessionError, UsageError
@@ -9,6 +10,8 @@ from sessync.store.branches import Branch, branch_at, resolve
 from sessync.store.commit import ROOT
 from sessync.store.names import Item, Segment, is_one_chain, without_packed
 from sessync.store.objects import Node, SessionObjects
+
+T = TypeVar("T")
 
 
 @dataclass(slots=True)
@@ -100,6 +103,26 @@ def settled_tree(objects: SessionObjects) -> Tree:
     return objects.retry_if_listing_changed(
         lambda: load_tree(objects), has_gap=lambda tree: tree.problems
     )
+
+
+def settled_conversations(objects: SessionObjects) -> list[Branch]:
+    """As ``load_conversations``, for a session that other hosts may be writing or packing."""
+    return objects.retry_if_listing_changed(lambda: load_conversations(objects))
+
+
+def around_damage(objects: SessionObjects, read: Callable[[], T], *, whole: bool = True) -> T:
+    """Run a read, and again without the damaged objects if it meets one.
+
+    With ``whole``, each of their commits must have a sound copy in another object.
+    """
+    try:
+        return read()
+    except DamagedError:
+        tree = load_tree(objects)
+        if whole:
+            tree.require_sound(objects)
+        objects.ignore(tree.unreadable)
+        return read()
 
 
 def load_conversations(objects: SessionObjects) -> list[Branch]:

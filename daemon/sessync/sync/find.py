@@ -1,23 +1,46 @@
 """Find stored sessions by what a person on this host knows: an id, a project, a filter."""
 
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 import msgspec
 
-from sessync.errors import NoSuchSessionError
+from sessync.claude.files import LocalSession
+from sessync.errors import NoSuchSessionError, UsageError
 from sessync.remap.origin import describe
 from sessync.remap.placement import real
-from sessync.store import lookup
+from sessync.store import branches, lookup
+from sessync.store.branches import Branch
 from sessync.store.catalog import Card
 from sessync.store.names import token
 from sessync.store.objects import SessionObjects
-from sessync.store.refs import named_sessions
+from sessync.store.refs import clean_ref, named_sessions, read_ref
 from sessync.sync.local.host import Host
+from sessync.sync.local.session_state import SessionState
 
 _MANY = 10**9
+
+
+@dataclass(frozen=True, slots=True)
+class ByRef:
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Latest:
+    """A project's most recently active session, whichever host it was on."""
+
+    cwd: str
+    rules: tuple[tuple[str, str], ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    objects: SessionObjects
+    local_id: str
+    """The session's id, or the sibling's if one was named."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,15 +97,47 @@ def moment_of(epoch_ms: int) -> datetime:
     return datetime.fromtimestamp(min(max(epoch_ms, 0), 10**13) / 1000, UTC)
 
 
-def find(host: Host, text: str) -> SessionObjects:
-    """The stored session that an id or its start names. A sibling's id names its session."""
-    try:
-        return lookup.find_session(host.store, text)
-    except NoSuchSessionError:
-        for sibling in host.db.siblings():
-            if sibling.id.startswith(text.strip().lower()):
-                return SessionObjects(host.store, sibling.session, sibling.lineage.scope)
-        raise
+def resolve(host: Host, which: str | ByRef | Latest) -> Found:
+    """Say which stored session is meant. Text is an id, the start of one, or a sibling's id."""
+    if isinstance(which, Latest):
+        objects = _latest(host, which)
+    elif isinstance(which, ByRef):
+        if not (entries := read_ref(host.store, clean_ref(which.name))):
+            raise NoSuchSessionError("This ref names no session. `sessync list` shows the refs.")
+        objects = existing(SessionObjects(host.store, entries[0].session_id, entries[0].scope))
+    else:
+        try:
+            objects = lookup.find_session(host.store, which)
+        except NoSuchSessionError:
+            for sibling in host.db.siblings():
+                if sibling.id.startswith(which.strip().lower()):
+                    return Found(host.objects_of(sibling), sibling.id)
+            raise
+    return Found(objects, objects.id)
+
+
+def local_sessions(host: Host, text: str) -> list[LocalSession]:
+    """This host's copies of the session that an id or its start names."""
+    every, start = host.claude.sessions(), text.strip().lower()
+    found = [local for local in every if local.id == text]
+    found = found or [local for local in every if local.id.lower().startswith(start)]
+    if len({local.id for local in found}) > 1:
+        raise UsageError(f"Several sessions here start with {text!r}. Give more of the id.")
+    return found
+
+
+def held_copy(host: Host, found: Found) -> SessionState | None:
+    """The state of the local copy that was named, if this host has stored or restored one."""
+    scopes = {segment.lineage.scope for segment in found.objects.listing.segments}
+    copies = (copy for copy in host.db.named(found.local_id) if copy.header)
+    return next((copy for copy in copies if copy.lineage.scope in scopes), None)
+
+
+def branch_of(conversations: list[Branch], held: SessionState | None) -> Branch:
+    """The branch that a local copy resumes, or that a host without one would get."""
+    if held and held.is_sibling:
+        return branches.follow(conversations, held.summary)
+    return branches.choose(conversations, held.summary if held else None)
 
 
 def objects_of(host: Host, card: Card) -> SessionObjects:
@@ -123,18 +178,15 @@ def _cards(host: Host, query: Query) -> list[Card]:
     return lookup.read_cards(store, found, limit=limit, keep=keep)[query.offset :]
 
 
-def latest(host: Host, cwd: str, rules: Iterable[tuple[str, str]] = ()) -> SessionObjects:
-    """This project's most recently active session, whichever host it was on."""
-    cards = _cards(host, Query(cwd, tuple(rules), limit=1))
+def _latest(host: Host, project: Latest) -> SessionObjects:
+    cards = _cards(host, Query(project.cwd, project.rules, limit=1))
     # The catalog doesn't know of a session that was put here with --cwd and went on elsewhere.
-    held = [t for t in host.db.at(real(cwd)) if t.header and not t.is_sibling]
-    for tracked in sorted(held, key=lambda tracked: -tracked.summary.activity)[:1]:
-        if not cards or (
-            cards[0].id != tracked.session and tracked.summary.activity > cards[0].updated
-        ):
-            objects = SessionObjects(host.store, tracked.session, tracked.lineage.scope)
-            if objects.listing.segments:
-                return objects
+    held = (copy for copy in host.db.at(real(project.cwd)) if copy.header and not copy.is_sibling)
+    own = max(held, key=lambda copy: copy.summary.activity, default=None)
+    if own and all(own.session != c.id and own.summary.activity > c.updated for c in cards):
+        objects = host.objects_of(own)
+        if objects.listing.segments:
+            return objects
     if not cards:
         raise NoSuchSessionError(
             "The store has no session for this project. `sessync list` shows all projects, "
@@ -144,7 +196,7 @@ def latest(host: Host, cwd: str, rules: Iterable[tuple[str, str]] = ()) -> Sessi
 
 
 def existing(objects: SessionObjects) -> SessionObjects:
-    """For a session that the catalog names: with no objects it is damaged, not unknown."""
+    """Require a session that a card or a ref names: with no objects it is damaged, not unknown."""
     if not objects.all_items:
         raise lookup.missing_data(objects.id)
     return objects
@@ -160,4 +212,4 @@ def _filter(query: Query) -> Callable[[Card], bool] | None:
             and (query.search is None or query.search.casefold() in text.casefold())
         )
 
-    return None if query.tag is query.host is query.search is None else keep
+    return keep if {query.tag, query.host, query.search} != {None} else None

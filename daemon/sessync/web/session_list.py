@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from sessync.remap.origin import Origin
 from sessync.store.catalog import Card
+from sessync.store.names import is_from_files
 
 PAGE_SESSIONS = 30
 COUNTED_SESSIONS = 300
@@ -70,4 +71,4 @@ def last_name(project: str) -> str:
 
 def name_of(card: Card) -> str:
     """What finds this card's session, even where another project key has one of the same id."""
-    return f"{card.id}@{card.scope}" if card.scope.startswith("t") else card.id
+    return f"{card.id}@{card.scope}" if not is_from_files(card.scope) else card.id

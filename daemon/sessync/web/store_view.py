@@ -16,7 +16,7 @@ from sessync.store import lookup
 from sessync.store.branches import Branch
 from sessync.store.catalog import Card
 from sessync.store.history import Row, rows_of
-from sessync.store.names import Item, token
+from sessync.store.names import Item, project_of, token
 from sessync.store.objects import SessionObjects
 from sessync.store.store import Cache
 from sessync.store.tree import Tree
@@ -65,12 +65,13 @@ class StoreView:
         while batch := {_key(names): names for names in itertools.islice(found, _CARDS_AT_ONCE)}:
             unread = {names[0].session: k for k, names in batch.items() if not self._cards.get(k)}
             for card in lookup.read_cards(store, [batch[key] for key in unread.values()]):
-                self._cards.put(unread[token(card.id), card.scope[1:]], card, 1)
+                self._cards.put(unread[token(card.id), project_of(card.scope)], card, 1)
             yield from filter(None, map(self._cards.get, batch))
 
     def session(self, name: str, at: str | None) -> Session:
         """Of a damaged session, the sound part. ``tree.problems`` then says what is missing."""
-        objects = finding.find(self.host, name)
+        found = finding.resolve(self.host, name)
+        objects = found.objects
         downloads = self._downloads(objects)
         with downloads.lock:
             if downloads.listed != objects.all_items or downloads.tree.problems:
@@ -78,11 +79,11 @@ class StoreView:
             tree = downloads.tree
             if not tree.conversations:
                 tree.require_sound(objects)
-            branch = view.choose_branch(self.host, objects, name, at, tree)
+            branch = view.choose_branch(self.host, found, at, tree)
             key = " ".join(one.tip.id for one in (branch, *branch.absorbed))
             checkout = downloads.checkouts.get(key) or _check_out(objects, branch)
             downloads.checkouts.put(key, checkout, 1)
-        usual = view.choose_branch(self.host, objects, objects.id, None, tree)
+        usual = view.choose_branch(self.host, finding.Found(objects, objects.id), None, tree)
         held = view.local_ids(self.host, objects, tree.conversations)
         rows = rows_of(tree, ends={*held, branch.tip.id})
         return Session(tree, rows, branch, branch is usual, held, checkout)

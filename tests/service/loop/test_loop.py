@@ -280,7 +280,7 @@ def test_stopping_offline_with_nothing_unsent_is_no_failure(rig):
 def test_a_stalled_loop_is_not_alive(rig, monkeypatch):
     monkeypatch.setattr(loop, "_STALLED_SECONDS", 0.3)
     release = threading.Event()
-    monkeypatch.setattr(workers.LivePushes, "stat_recent", lambda _: release.wait())
+    monkeypatch.setattr(workers.Workers, "stat_recent", lambda _: release.wait())
     rig.start()
     wait_until(lambda: not rig.loop.is_alive())
     release.set()

@@ -271,7 +271,7 @@ def test_a_note_written_while_refs_are_switched_stays_with_the_old_ref(world, mo
 
     def start(peer, ref):
         run = RefJob(peer.host, ref, str(peer.project))
-        run.start(agent_may_run=False)
+        run.start()
         return run
 
     def write_late(prefix, **options):

@@ -13,13 +13,14 @@ from sessync.errors import AccessDeniedError, DamagedError, SessionLiveError, Se
 from sessync.ops.check import check
 from sessync.ops.delete import delete
 from sessync.ops.status import read_status
-from sessync.sync.find import Query, find, list_sessions
+from sessync.store import writer
+from sessync.sync.find import Query, list_sessions
 from sessync.sync.pull.restore import Request
 from sessync.sync.pull.restore_all import restore_all
-from sessync.sync.push import upload
 from sessync.sync.push.flush import flush
-from sessync.sync.push.session import Mode, push
-from tests.support.world import SESSION, entries
+from sessync.sync.push.plan import Mode
+from sessync.sync.push.session import push
+from tests.support.world import SESSION, entries, find
 
 START = ["start", "started"]
 RESULT = "session/tool-results/out.txt"
@@ -210,7 +211,7 @@ def test_a_first_upload_cut_short_is_not_restored_as_an_empty_session(world, mon
     a, b = world.host("a"), world.host("b")
     a.ask("start")
     a.write_file(RESULT, "x" * 900)
-    monkeypatch.setattr(upload, "COMMIT_BYTES", 1000)
+    monkeypatch.setattr(writer, "COMMIT_BYTES", 1000)
     put = world.backend.put
 
     def put_only_the_root(name, data):

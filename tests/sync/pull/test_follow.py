@@ -8,7 +8,7 @@ from sessync.ops.ref_job import RefJob
 from sessync.ops.status import read_status
 from sessync.sync.pull.follow import Follower
 from sessync.sync.push.flush import flush
-from sessync.sync.push.session import Mode
+from sessync.sync.push.plan import Mode
 from tests.support.desk import claim
 from tests.support.machine import Machine
 from tests.support.world import SESSION

@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -10,7 +9,7 @@ import msgspec
 
 from sessync.claude.entries import load
 from sessync.claude.files import ClaudeDir
-from sessync.errors import UsageError
+from sessync.errors import SessyncError, UsageError
 from sessync.remap.note import note_for
 from sessync.settings import Settings
 
@@ -76,18 +75,15 @@ def _note(event: _Event) -> dict[str, object] | None:
 
 def _warning(settings: Settings, session_id: str) -> dict[str, object] | None:
     """A ``systemMessage`` is shown to the person, and not to the model."""
-    from sessync.sync.local.batch import catch_expected
     from sessync.sync.local.host import Host
     from sessync.sync.pull.remote_changes import hosts_that_went_on
+    from sessync.system.threads import spawn
 
-    host, names = Host(settings), list[str]()
-    look = threading.Thread(
-        target=catch_expected,
-        args=[lambda: names.extend(hosts_that_went_on(host, session_id))],
-        daemon=True,
-    )
-    look.start()
-    look.join(LOOK_SECONDS)
+    look = spawn("look", lambda: hosts_that_went_on(Host(settings), session_id))
+    try:
+        names = look.result(LOOK_SECONDS)
+    except (SessyncError, OSError):  # A timeout is one.
+        return None
     if not names:
         return None
     others = ", ".join("".join(filter(str.isprintable, name))[:100] for name in names)

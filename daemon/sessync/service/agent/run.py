@@ -10,11 +10,12 @@ from sessync.claude.arguments import Arguments, is_claude
 from sessync.claude.entries import read_entries
 from sessync.errors import NoSuchSessionError, UsageError
 from sessync.ops.ref_job import Finished, RefJob
+from sessync.ops.restore import restore_one
 from sessync.remap.origin import describe
 from sessync.service.agent import command_line
 from sessync.service.agent.hooks import MIRRORED
 from sessync.service.loop.loop import Mirroring
-from sessync.sync import find as finding
+from sessync.sync.find import resolve
 from sessync.sync.local.host import Host
 from sessync.sync.local.scan import pending
 from sessync.sync.pull.restore import Request, Restored, restore
@@ -30,7 +31,10 @@ class Start:
 
 
 class Job:
-    """Without a ref, it restores only what ``claude``'s arguments ask for, and mirrors all."""
+    """Restore a session, mirror it while a command runs, and flush when the command ends.
+
+    With a ref, only that job's sessions are mirrored. Without one, every session is.
+    """
 
     def __init__(self, host: Host, command: Sequence[str], ref: str | None, start: Start) -> None:
         self._host, self._command, self._start = host, command, start
@@ -48,12 +52,11 @@ class Job:
     def begin(self) -> Restored | None:
         """Restore, and start to mirror. A store that can't be read is an error, never "none"."""
         start = self._start
+        request = Request(self._host.locator(rules=start.rules), start.cwd, force=start.force)
         if self._run:
-            self._restored = self._run.start(
-                fresh=start.fresh, agent_may_run=False, force=start.force, rules=start.rules
-            )
+            self._restored = self._run.start(request, fresh=start.fresh)
         else:
-            self._restored = self._restore_as_asked()
+            self._restored = self._restore_as_asked(request)
         self._id = self._restored.id if self._restored else self._id
         self._mirroring.start()
         return self._restored
@@ -92,18 +95,17 @@ class Job:
                 return any(entry.is_message for entry in read_entries(file))
         return False
 
-    def _restore_as_asked(self) -> Restored | None:
+    def _restore_as_asked(self, request: Request) -> Restored | None:
         host, start, given = self._host, self._start, self._claude
         host.recheck_store()
-        request = Request(host.locator(rules=start.rules), start.cwd, force=start.force)
         with contextlib.suppress(NoSuchSessionError):
             if given and given.resumes:
-                objects = finding.find(host, given.resumes)
+                objects = resolve(host, given.resumes).objects
                 # Claude takes whole ids only. Other text is a title, or a sibling's id.
                 return restore(host, objects, request) if objects.id == given.resumes else None
             if given and given.continues and not given.chooser:
                 self._send_local_work()
-                return restore(host, finding.latest(host, start.cwd, start.rules), request)
+                return restore_one(host, request, None, None, start.cwd)
         return None
 
     def _send_local_work(self) -> None:

@@ -5,16 +5,16 @@ import hmac
 import os
 from collections.abc import Callable
 from http import HTTPStatus
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, TypeVar
 
 import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from sessync import __version__, errors
-from sessync.errors import NoSuchSessionError, SessyncError, UsageError
+from sessync.errors import SessyncError, UsageError
 from sessync.ops.ref_job import RefJob
-from sessync.ops.status import read_status
+from sessync.ops.restore import restore_one
 from sessync.remap import paths
 from sessync.remap.placement import real
 from sessync.service.client import error_reply
@@ -22,7 +22,7 @@ from sessync.service.daemon import metrics
 from sessync.service.daemon.runtime import Runtime
 from sessync.service.threads import in_thread
 from sessync.sync import find as finding
-from sessync.sync.pull.restore import Request, Restored, restore
+from sessync.sync.pull.restore import Request, Restored
 
 T = TypeVar("T")
 _Text = Annotated[str, msgspec.Meta(pattern=r"^[^\x00]*[^\x00\s][^\x00]*$", max_length=4096)]
@@ -109,27 +109,17 @@ class Api:
 
     async def _metrics(self, _: web.Request) -> web.Response:
         # Outside the slots, which flushes fill during the very outage that metrics should show.
-        body = await in_thread("metrics", lambda: metrics.render(self.runtime))
+        body = await in_thread(
+            "metrics", lambda: metrics.render(self.runtime.status(everywhere=False))
+        )
         return web.Response(body=body, headers={"Content-Type": metrics.CONTENT_TYPE})
 
     async def _status(self, _: web.Request) -> web.Response:
-        runtime, mirroring = self.runtime, self.runtime.mirroring
-
-        def read() -> dict[str, Any]:
-            work = mirroring.unsent(everywhere=True) if runtime.started.is_set() else []
-            return msgspec.structs.asdict(read_status(runtime.host, work))
-
-        daemon = {
-            "pid": os.getpid(),
-            "version": __version__,
-            "ready": self.is_ready,
-            "following": runtime.follows,
-            "store_up": mirroring.health.is_up,
-            "lag_seconds": round(mirroring.lag(), 3),
-            "ref": runtime.run.ref if runtime.run else None,
-            "session_id": runtime.run.session_id if runtime.run and self.is_ready else None,
-        }
-        return _json(await in_thread("status", read) | daemon)
+        status = await in_thread("status", lambda: self.runtime.status(everywhere=True))
+        names = ("following", "store_up", "lag_seconds", "ref", "session_id")
+        daemon = {"pid": os.getpid(), "version": __version__, "ready": self.is_ready}
+        daemon |= {name: getattr(status, name) for name in names}
+        return _json(msgspec.structs.asdict(status.local) | daemon)
 
     async def _sessions(self, request: web.Request) -> web.Response:
         try:
@@ -151,8 +141,7 @@ class Api:
     async def _restore(self, request: web.Request) -> web.Response:
         given = await _body(request, _Restore)
         result = await self._work(lambda: _restore(self.runtime, given))
-        fields = ("id", "cwd", "transcript", "rule", "changed", "siblings", "warnings")
-        return _json({name: getattr(result, name) for name in fields})
+        return _json(result.as_json())
 
     async def _work(self, job: Callable[[], T]) -> T:
         if self.runtime.run and not self.is_ready:
@@ -168,19 +157,12 @@ def _restore(runtime: Runtime, given: _Restore) -> Restored:
     _require_absolute(given.cwd)
     cwd = given.cwd or (run.cwd if run else None)
     request = Request(host.locator(), cwd, force=given.force, dry_run=given.dry_run)
-    if given.session_id:
-        return restore(host, finding.find(host, given.session_id), request)
-    if cwd is None:
+    if cwd is None and not given.session_id:
         raise UsageError("ref and latest need cwd, the project's directory on this host.")
-    if given.ref is None:
-        return restore(host, finding.latest(host, cwd), request)
-    run = run or RefJob(host, given.ref, cwd)
-    if (run.ref, run.cwd) != (given.ref, real(cwd)):
+    job = (run or RefJob(host, given.ref, cwd, agent_may_run=True)) if given.ref else None
+    if job and (job.ref, job.cwd) != (given.ref, real(cwd or "")):
         raise UsageError("This daemon serves another ref or cwd, and wouldn't mirror that one.")
-    result = run.start(force=given.force, dry_run=given.dry_run)
-    if result is None:
-        raise NoSuchSessionError("This ref names no session yet.")
-    return result
+    return restore_one(host, request, given.session_id, job, cwd or "")
 
 
 def _require_absolute(cwd: str | None) -> None:

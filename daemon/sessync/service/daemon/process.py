@@ -126,7 +126,7 @@ class Daemon:
             await asyncio.sleep(min(1, limit / 3) if limit else 1)
             if self._impatient:
                 raise SessyncError("Interrupted before the flush ended. Run `sessync sync`.")
-            if (fatal := self._runtime.mirroring.health.fatal) and not self._stopping:
+            if (fatal := self._runtime.fatal) and not self._stopping:
                 raise fatal
             if limit and self._runtime.is_alive():
                 notify("WATCHDOG=1")

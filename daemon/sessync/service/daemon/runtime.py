@@ -1,21 +1,23 @@
 """The daemon's work under one set of settings. A reload replaces it whole."""
 
 import contextlib
+import math
 import threading
 import time
 from dataclasses import dataclass
 
 from sessync import log
-from sessync.errors import SessionLiveError, StoreUnavailableError
+from sessync.backends.metered import Traffic
+from sessync.errors import SessionLiveError, SessyncError, StoreUnavailableError
 from sessync.ops.ref_job import RefJob
+from sessync.ops.status import Status, read_status
 from sessync.service.loop.loop import Mirroring
 from sessync.service.loop.sender import with_unsent
-from sessync.service.threads import Backoff
 from sessync.sync.local.batch import record
 from sessync.sync.local.host import Host
 from sessync.sync.local.scan import pending
-
-_RETRY_SECONDS = 5
+from sessync.sync.pull.restore import Request
+from sessync.system.threads import retry_until
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -29,10 +31,24 @@ class Options:
     flush_deadline: float = 25
 
 
+@dataclass(frozen=True, slots=True)
+class DaemonStatus:
+    """All that the HTTP API and the metrics report."""
+
+    local: Status
+    following: bool
+    store_up: bool
+    lag_seconds: float
+    ref: str | None
+    session_id: str | None
+    traffic: Traffic
+
+
 class Runtime:
     def __init__(self, host: Host, options: Options) -> None:
         self.host, self._options = host, options
-        self.run = RefJob(host, options.ref, options.cwd) if options.ref else None
+        ref = options.ref
+        self.run = RefJob(host, ref, options.cwd, agent_may_run=True) if ref else None
         self.follows = options.follow and host.settings.follow and not self.run
         self.mirroring = Mirroring(host, run=self.run, follow=self.follows)
         self.started = threading.Event()
@@ -49,7 +65,7 @@ class Runtime:
         finally:
             self._settled.set()
         self.mirroring.health.tried.wait()
-        if fatal := self.mirroring.health.fatal:
+        if fatal := self.fatal:
             raise fatal
 
     def check_key(self) -> None:
@@ -73,23 +89,39 @@ class Runtime:
         for warning in self.mirroring.stop(deadline - time.monotonic()).warnings:
             log.warning(warning)
 
+    def status(self, *, everywhere: bool) -> DaemonStatus:
+        """Take a snapshot. ``everywhere`` also looks at the projects that seem idle."""
+        mirroring, is_started = self.mirroring, self.started.is_set()
+        return DaemonStatus(
+            read_status(self.host, mirroring.unsent(everywhere=everywhere) if is_started else []),
+            following=self.follows,
+            store_up=mirroring.health.is_up,
+            lag_seconds=round(mirroring.lag(), 3),
+            ref=self.run.ref if self.run else None,
+            session_id=self.run.session_id if self.run and is_started else None,
+            traffic=self.host.backend.traffic(),
+        )
+
+    @property
+    def fatal(self) -> SessyncError | None:
+        """An error that waiting won't cure."""
+        return self.mirroring.health.fatal
+
     def _restore(self, run: RefJob) -> None:
-        retry = Backoff(_RETRY_SECONDS)
-        while True:
-            try:
-                restored = run.start(force=self._options.force)
-            except SessionLiveError:
-                log.info("the agent is running, so its files are left alone", id=run.session_id)
-            except StoreUnavailableError as error:
-                if str(error) != str(self._restore_error):
-                    log.warning("waiting for the store", error=str(error))
-                    record(self.host, "", error)
+        def is_outage(error: SessyncError) -> bool:
+            if isinstance(error, StoreUnavailableError) and str(error) != str(self._restore_error):
+                log.warning("waiting for the store", error=str(error))
+                record(self.host, "", error)
                 self._restore_error = error
-                time.sleep(retry.next())
-                continue
-            else:
-                if restored:  # Its warnings hold paths, which logs must not.
-                    log.info("restored", id=restored.id, forks=len(restored.siblings))
-                else:
-                    log.info("the ref has no session yet")
+            return isinstance(error, StoreUnavailableError)
+
+        request = Request(self.host.locator(), force=self._options.force)
+        try:
+            restored = retry_until(math.inf, lambda: run.start(request), is_outage)
+        except SessionLiveError:
+            log.info("the agent is running, so its files are left alone", id=run.session_id)
             return
+        if restored:  # Its warnings hold paths, which logs must not.
+            log.info("restored", id=restored.id, forks=len(restored.siblings))
+        else:
+            log.info("the ref has no session yet")

@@ -1,14 +1,41 @@
-"""When each active session is pushed next, and how. No I/O and no clock: callers pass the time."""
+"""What is sent next, when, and how. No I/O and no clock: callers pass the time."""
 
 import heapq
+import itertools
 import math
 from dataclasses import dataclass, field
 
 from sessync.claude.files import LocalSession
-from sessync.service.threads import Backoff
-from sessync.sync.push.session import Mode
+from sessync.sync.local.scan import Pending
+from sessync.sync.push.plan import Mode
+from sessync.system.threads import Backoff
 
 MAX_NEWCOMERS = 128
+_BACKLOG_BATCH = 500
+_BULKY_BYTES = 32 << 20
+
+
+@dataclass(frozen=True, slots=True)
+class MemoryWork:
+    folder: str
+
+
+Work = LocalSession | MemoryWork
+
+
+@dataclass(frozen=True, slots=True)
+class Live:
+    """One push of something that changed just now."""
+
+    work: Work
+    mode: Mode
+
+
+@dataclass(frozen=True, slots=True)
+class Backlog:
+    """Final pushes of sessions that changed while nobody watched. One batch runs at a time."""
+
+    sessions: list[Pending]
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +57,7 @@ class Timing:
 
 
 @dataclass(frozen=True, slots=True)
-class Pushed:
+class Progress:
     committed: bool = False
     owes_more: bool = False
 
@@ -49,94 +76,117 @@ class _Entry:
 
 
 class Schedule:
-    """Holds a session from its first change until its final push. Not safe between threads."""
+    """Holds all unsent work. Live work goes first, and stays from its change until its final push.
+
+    Not safe between threads.
+    """
 
     def __init__(self, timing: Timing) -> None:
         self._timing = timing
-        self._entries: dict[LocalSession, _Entry] = {}
-        self._newcomers: set[LocalSession] = set()
-        self._queue: list[tuple[float, LocalSession]] = []
+        self._entries: dict[Work, _Entry] = {}
+        self._newcomers: set[Work] = set()
+        self._queue: list[tuple[float, int, Work]] = []
+        self._turns = itertools.count()
+        self._backlog: list[Pending] = []
+        self._batch: list[Pending] = []
+        self._backlog_entry = _Entry(0, None)
 
-    def __contains__(self, local: LocalSession) -> bool:
-        return local in self._entries
+    def __contains__(self, work: Work) -> bool:
+        return work in self._entries
 
     def folders(self) -> set[str]:
-        return {local.folder for local in self._entries}
+        waiting = {item.local.folder for item in (*self._backlog, *self._batch)}
+        return waiting | {work.folder for work in self._entries}
 
     def oldest_change(self) -> float | None:
-        times = (t for e in self._entries.values() for t in (e.sending_since, e.unsent_since))
+        entries = (*self._entries.values(), self._backlog_entry)
+        times = (time for entry in entries for time in (entry.sending_since, entry.unsent_since))
         return min((time for time in times if time is not None), default=None)
 
-    def changed(self, local: LocalSession, now: float) -> bool:
-        """Refuses a flood, as from a copied folder, which would queue ahead of live sessions."""
-        if local not in self._entries:
+    def changed(self, work: Work, now: float) -> bool:
+        """Offer live work. A flood, as from a copied folder, is refused and left to the backlog."""
+        if work not in self._entries:
             if len(self._newcomers) >= MAX_NEWCOMERS:
                 return False
-            self._newcomers.add(local)
-        entry = self._entries.setdefault(local, _Entry(now, None))
+            self._newcomers.add(work)
+        entry = self._entries.setdefault(work, _Entry(now, None))
         entry.changed_at = now
         if entry.unsent_since is None:
             entry.unsent_since = now
             if entry.started_at is None:
-                self._plan(local, now + self._timing.debounce)
+                self._plan(work, now + self._timing.debounce)
         return True
+
+    def set_backlog(self, found: list[Pending], now: float) -> None:
+        """Replace the backlog with what a scan found: the newest first, and huge ones last."""
+        entry, under_way = self._backlog_entry, {item.local for item in self._batch}
+        waiting = (item for item in found if item.local not in under_way)
+        self._backlog = sorted(waiting, key=lambda i: (i.unsent_bytes > _BULKY_BYTES, -i.modified))
+        entry.unsent_since = (entry.unsent_since or now) if any(i.has_news for i in found) else None
 
     def next_due(self) -> float:
         while self._queue:
-            due, local = self._queue[0]
-            if (entry := self._entries.get(local)) and entry.due == due:
-                return due
+            due, _, work = self._queue[0]
+            if (entry := self._entries.get(work)) and entry.due == due:
+                break
             heapq.heappop(self._queue)
-        return math.inf
+        backlog = self._backlog_entry.not_before if self._backlog and not self._batch else math.inf
+        return min(self._queue[0][0] if self._queue else math.inf, backlog)
 
-    def take(self, now: float) -> tuple[LocalSession, Mode] | None:
-        """A session that is due. It isn't offered again before ``succeeded`` or ``failed``."""
+    def take(self, now: float) -> Live | Backlog | None:
+        """Work that is due. It isn't offered again before ``finished``."""
         if self.next_due() > now:
             return None
-        _, local = heapq.heappop(self._queue)
-        entry = self._entries[local]
-        self._newcomers.discard(local)
+        if not self._queue or self._queue[0][0] > now:
+            batch, self._backlog = self._backlog[:_BACKLOG_BATCH], self._backlog[_BACKLOG_BATCH:]
+            self._batch = [item for item in batch if item.local not in self._entries]
+            return Backlog(self._batch) if self._batch else self.take(now)
+        *_, work = heapq.heappop(self._queue)
+        entry = self._entries[work]
+        self._newcomers.discard(work)
         entry.sending_since, entry.unsent_since = entry.unsent_since, None
         entry.started_at, entry.due = now, math.inf
-        return local, Mode.FINAL if self._is_quiet(entry, now) else Mode.LIVE
+        is_quiet = now >= entry.changed_at + self._timing.quiet
+        return Live(work, Mode.FINAL if is_quiet else Mode.LIVE)
 
-    def succeeded(self, local: LocalSession, pushed: Pushed, now: float) -> None:
-        entry, timing = self._entries[local], self._timing
-        assert entry.started_at is not None
-        was_final = self._is_quiet(entry, entry.started_at)
-        if pushed.committed:
-            entry.not_before = entry.started_at + timing.pace
-        entry.started_at = entry.sending_since = None
-        entry.retry.reset()
-        if entry.unsent_since is not None:
-            self._plan(local, entry.unsent_since + timing.debounce)
-        elif was_final:
-            del self._entries[local]
+    def finished(self, job: Live | Backlog, progress: Progress | None, now: float) -> None:
+        """Plan what follows a job. ``progress`` is ``None`` if it failed."""
+        entry = self._entries[job.work] if isinstance(job, Live) else self._backlog_entry
+        if progress is None:
+            entry.not_before = now + entry.retry.next()
         else:
-            revisit = now + timing.revisit if pushed.owes_more else math.inf
-            self._plan(local, min(revisit, entry.changed_at + timing.quiet))
-
-    def failed(self, local: LocalSession, now: float) -> None:
-        entry = self._entries[local]
-        if entry.sending_since is not None:
-            entry.unsent_since = entry.sending_since
+            entry.retry.reset()
+        if isinstance(job, Backlog):
+            self._backlog[:0], self._batch = [] if progress else self._batch, []
+            entry.unsent_since = entry.unsent_since if self._backlog else None
+            return
+        started_at, since, timing = entry.started_at or 0, entry.sending_since, self._timing
         entry.started_at = entry.sending_since = None
-        entry.not_before = now + entry.retry.next()
-        self._plan(local, now)
+        if progress is None:
+            entry.unsent_since = entry.unsent_since if since is None else since
+            self._plan(job.work, now)
+            return
+        if progress.committed:
+            entry.not_before = started_at + timing.pace
+        if entry.unsent_since is not None:
+            self._plan(job.work, entry.unsent_since + timing.debounce)
+        elif job.mode is Mode.FINAL:
+            del self._entries[job.work]
+        else:
+            revisit = now + timing.revisit if progress.owes_more else math.inf
+            self._plan(job.work, min(revisit, entry.changed_at + timing.quiet))
 
-    def is_failing(self, local: LocalSession) -> bool:
-        return self._entries[local].retry.failures > 0
+    def is_failing(self, work: Work) -> bool:
+        return self._entries[work].retry.failures > 0
 
     def retry_all(self, now: float) -> None:
-        for local, entry in self._entries.items():
+        self._backlog_entry.not_before = now
+        for work, entry in self._entries.items():
             if entry.retry.failures and entry.started_at is None:
                 entry.not_before = now
-                self._plan(local, now)
+                self._plan(work, now)
 
-    def _is_quiet(self, entry: _Entry, now: float) -> bool:
-        return now >= entry.changed_at + self._timing.quiet
-
-    def _plan(self, local: LocalSession, time: float) -> None:
-        entry = self._entries[local]
+    def _plan(self, work: Work, time: float) -> None:
+        entry = self._entries[work]
         entry.due = max(time, entry.not_before)
-        heapq.heappush(self._queue, (entry.due, local))
+        heapq.heappush(self._queue, (entry.due, next(self._turns), work))

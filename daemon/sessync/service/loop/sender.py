@@ -7,15 +7,15 @@ from sessync import log
 from sessync.claude.files import LocalSession, is_session_id
 from sessync.errors import NoSuchSessionError, SessyncError, StoreUnavailableError
 from sessync.ops.ref_job import Finished, RefJob
-from sessync.service.loop.schedule import Pushed
-from sessync.service.loop.watcher import MEMORY
-from sessync.service.threads import catch_all
+from sessync.service.loop.schedule import MemoryWork, Progress, Work
+from sessync.service.threads import explained
 from sessync.sync.local.batch import Outcome, each
 from sessync.sync.local.host import Host
 from sessync.sync.local.scan import Pending, pending
 from sessync.sync.memory import bindings as memory
 from sessync.sync.push.flush import flush
-from sessync.sync.push.session import Mode, push
+from sessync.sync.push.plan import Mode
+from sessync.sync.push.session import push
 
 _NAMED_AT_MOST = 10
 
@@ -31,30 +31,24 @@ class Sender:
     def pending(self, folders: Iterable[str] | None = None) -> list[Pending]:
         return [item for item in pending(self._host, folders) if self._is_ours(item.local)]
 
-    def changed_memory(self) -> list[LocalSession]:
-        folders = memory.changed(self._host, ref=self._ref)
-        return [LocalSession(folder, MEMORY) for folder in folders]
+    def changed_memory(self) -> list[MemoryWork]:
+        return [MemoryWork(folder) for folder in memory.changed(self._host, ref=self._ref)]
 
-    def push(self, local: LocalSession, mode: Mode) -> Pushed:
+    def push(self, work: Work, mode: Mode) -> Progress:
         host = self._host
-        if local.id == MEMORY:
-            if not memory.changed(host, ref=self._ref, only=local.folder):
-                return Pushed()
-            memory.push(host, local.folder)
-            return Pushed(committed=True)
-        if not (is_session_id(local.id) and host.claude.has(local) and self._is_ours(local)):
-            return Pushed()
-        before = host.db.get(local)
-        tracked = push(host, local, mode, ref=self._ref)
-        if tracked is None:
-            return Pushed()
-        if self._run and not self._run.session_id and tracked.summary.messages:
+        if isinstance(work, MemoryWork):
+            if is_changed := bool(memory.changed(host, ref=self._ref, only=work.folder)):
+                memory.push(host, work.folder)
+            return Progress(committed=is_changed)
+        is_ours = is_session_id(work.id) and host.claude.has(work) and self._is_ours(work)
+        if not is_ours or (pushed := push(host, work, mode, ref=self._ref)) is None:
+            return Progress()
+        state = pushed.state
+        if self._run and not self._run.session_id and state.summary.messages:
             with self._moving_ref:
-                _warn(() if self._run.session_id else self._run.keep_on(local.id))
-        return Pushed(
-            committed=not before or before.tip != tracked.tip,
-            owes_more=tracked.card_owed or not tracked.signature,
-        )
+                for warning in () if self._run.session_id else self._run.keep_on(work.id):
+                    log.warning(warning)
+        return Progress(pushed.commits > 0, owes_more=state.card.is_owed or not state.signature)
 
     def send(self, work: Sequence[Pending]) -> Outcome:
         """Final pushes. A bug that one session sets off doesn't cost the others theirs."""
@@ -66,12 +60,11 @@ class Sender:
             except Exception:
                 log.debug("sending the sessions one by one")
 
-        def send_alone(local: LocalSession) -> None:
-            if error := catch_all(lambda: self.push(local, Mode.FINAL)):
-                raise error
+        def send_alone(one: Work) -> None:
+            explained(lambda: self.push(one, Mode.FINAL))
 
         # In order of age, since the first session to be pushed takes a ref that has none.
-        sessions = [item.local for item in sorted(work, key=lambda item: item.modified)]
+        sessions: list[Work] = [item.local for item in sorted(work, key=lambda item: item.modified)]
         return each(self._host, [*sessions, *self.changed_memory()], send_alone, subject_of)
 
     def flush(self, session_id: str | None = None, *, follow_activity: bool = False) -> Finished:
@@ -101,8 +94,9 @@ class Sender:
         return [Pending(local, False, 0, 0) for local in copies]
 
 
-def subject_of(local: LocalSession) -> str:
-    return memory.subject(local.folder) if local.id == MEMORY else local.id
+def subject_of(work: Work) -> str:
+    """What ``status`` calls it."""
+    return memory.subject(work.folder) if isinstance(work, MemoryWork) else work.id
 
 
 def with_unsent(cause: SessyncError, work: list[Pending], folders: int) -> SessyncError:
@@ -121,8 +115,3 @@ def with_unsent(cause: SessyncError, work: list[Pending], folders: int) -> Sessy
         f"{reason}\nUnsent: {', '.join(parts)}. "
         "The files are untouched, and `sessync sync` sends them."
     )
-
-
-def _warn(warnings: Iterable[str]) -> None:
-    for warning in warnings:
-        log.warning(warning)

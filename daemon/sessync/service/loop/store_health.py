@@ -7,9 +7,10 @@ from collections.abc import Callable
 
 from sessync import log
 from sessync.errors import SessyncError, StoreUnavailableError, UsageError, WrongKeyError
-from sessync.service.threads import Backoff, PeriodicThread, catch_all
+from sessync.service.threads import PeriodicThread, catch_all
 from sessync.sync.local.batch import record
 from sessync.sync.local.host import Host
+from sessync.system.threads import Backoff
 
 _IDLE_SECONDS = 3600
 _TRUST_SECONDS = 60

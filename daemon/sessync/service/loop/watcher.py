@@ -14,9 +14,7 @@ from watchdog.observers.api import BaseObserver
 
 from sessync import log
 from sessync.claude.files import ClaudeDir, LocalSession
-
-MEMORY = "memory"
-"""Stands for a project's memory in place of a session's id. No session may have this id."""
+from sessync.service.loop.schedule import MemoryWork, Work
 
 # Opens and closes are left out, or the daemon's own reads would wake it.
 _EVENTS: list[type[events.FileSystemEvent]] = [
@@ -41,7 +39,7 @@ class Watcher(events.FileSystemEventHandler):
     def __init__(
         self,
         claude: ClaudeDir,
-        on_change: Callable[[LocalSession], object],
+        on_change: Callable[[Work], object],
         on_gap: Callable[[], None],
     ) -> None:
         self._claude, self._on_change, self._on_gap = claude, on_change, on_gap
@@ -90,17 +88,21 @@ class Watcher(events.FileSystemEventHandler):
             self._watched = None  # A folder made in its place may get the same inode.
             self._on_gap()
         elif local := self._owner(path):
-            was_swept = event.event_type == events.EVENT_TYPE_DELETED and local.id != MEMORY
+            was_swept = event.event_type == events.EVENT_TYPE_DELETED and isinstance(
+                local, LocalSession
+            )
             if not was_swept:
                 self._on_change(local)
 
-    def _owner(self, path: str) -> LocalSession | None:
+    def _owner(self, path: str) -> Work | None:
         match path.removeprefix(f"{self._root}/").split("/"):
             case [*_, name] if ".tmp." in name or name.endswith(".lock"):
                 return None
             case [folder, name] if name.endswith(".jsonl"):
                 owner = self._claude.agent_owner(folder, name)
                 return LocalSession(folder, owner or name.removesuffix(".jsonl"))
+            case [folder, "memory", _, *_]:
+                return MemoryWork(folder)
             case [folder, name, _, *_] if folder:
                 return LocalSession(folder, name)
         return None

@@ -6,21 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-import msgspec
-
 from sessync import log
 from sessync.errors import AccessDeniedError, SessyncError, StoreUnavailableError
-from sessync.sync.local.database import Topic
+from sessync.sync.local.facts import FAILURE, LAST_ERROR, LAST_SUCCESS, Failure
 from sessync.sync.local.host import Host
 
 T = TypeVar("T")
 
 SESSIONS_AT_ONCE = 16
-
-
-class Failure(msgspec.Struct, frozen=True):
-    time: float
-    message: str
 
 
 @dataclass(slots=True)
@@ -96,11 +89,10 @@ def catch_expected(job: Callable[[], object]) -> SessyncError | None:
 
 def record(host: Host, subject: str, error: SessyncError | None) -> None:
     """Keep a session's result for ``status``. An empty subject stands for the store as a whole."""
-    subject = subject.encode(errors="replace").decode()
     failure = Failure(host.clock(), str(error)) if error else None
-    host.db.note(Topic.FAILURE, subject, failure)
+    host.db.set_fact(FAILURE.of(subject), failure)
     if failure:
         log.debug("failed", id=subject, error=failure.message)
-        host.db.note(Topic.HOST, "last-error", failure)
+        host.db.set_fact(LAST_ERROR, failure)
     else:
-        host.db.note(Topic.HOST, "last-success", float(host.clock()))
+        host.db.set_fact(LAST_SUCCESS, float(host.clock()))

@@ -1,7 +1,6 @@
 """The local sqlite database. It is a cache: without it, files are compared with the store again."""
 
 import contextlib
-import enum
 import sqlite3
 import threading
 import zlib
@@ -11,10 +10,13 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
+from msgspec.msgpack import decode, encode
+from msgspec.structs import replace
 
 from sessync import log
 from sessync.claude.files import LocalSession
 from sessync.errors import SessyncError, UsageError
+from sessync.sync.local.facts import Fact
 from sessync.sync.local.session_state import SessionState
 from sessync.system.locks import locked
 
@@ -22,6 +24,12 @@ T = TypeVar("T")
 
 VERSION = 1
 _LOCK_FILES = 1024
+_GENERATION = Fact("host", int, "generation")
+_GENERATION_NOW = (
+    "coalesce((SELECT value FROM facts WHERE topic = 'host' AND subject = 'generation'), x'00')"
+)
+_PARTS = ("stored", "restored", "card")
+"""A row holds their fields side by side, as version 0.1 does, whose daemon may still be running."""
 _SCHEMA = f"""
 PRAGMA journal_mode = WAL;
 CREATE TABLE IF NOT EXISTS sessions (
@@ -35,21 +43,6 @@ PRAGMA user_version = {VERSION};
 """
 
 
-class Topic(enum.StrEnum):
-    """Kinds of small facts, each keyed by a subject such as a session's id."""
-
-    HOST = "host"
-    HEADERS = "headers"
-    MEMORY = "memory"
-    MEMORY_WAITING = "memory-waiting"
-    CARD_SEEN = "card-seen"
-    CARD_WAITING = "card-waiting"
-    FAILURE = "failure"
-    REF = "ref"
-    FORK = "fork"
-    WARNING = "warning"
-
-
 @dataclass(frozen=True, slots=True)
 class ScanRow:
     """Enough to tell, for thousands of sessions at once, which need work."""
@@ -60,7 +53,7 @@ class ScanRow:
 
 
 class Database:
-    """Safe to share between threads and, through ``locked``, between processes."""
+    """Sessions' states and small facts. Safe to share between threads and processes."""
 
     def __init__(self, directory: Path) -> None:
         self.directory = directory
@@ -104,6 +97,9 @@ class Database:
     def project_dirs(self) -> dict[str, str]:
         return dict(self._run("SELECT DISTINCT cwd, folder FROM sessions WHERE cwd != ''"))
 
+    def count(self) -> int:
+        return int(self._run("SELECT count(*) FROM sessions")[0][0])
+
     def scan_rows(self) -> dict[LocalSession, ScanRow]:
         rows = self._run("SELECT folder, id, signature, slugs, unfinished FROM sessions")
         return {
@@ -111,69 +107,76 @@ class Database:
             for folder, name, signature, slugs, unfinished in rows
         }
 
-    def save(self, tracked: SessionState) -> None:
-        """A state that was read before the last ``distrust_all`` is distrusted too."""
-        with self._transaction():
-            if tracked.generation != self.generation():
-                tracked = msgspec.structs.replace(tracked, suspect=True, card_objects=())
-            self._save(tracked)
-
-    def generation(self) -> int:
-        return self.fact(Topic.HOST, "generation", int) or 0
-
-    @contextlib.contextmanager
-    def _transaction(self) -> Iterator[None]:
-        with self._guard, self._db:
-            self._run("BEGIN IMMEDIATE")
-            yield
-
-    def _save(self, tracked: SessionState) -> None:
-        self._run(
-            "INSERT OR REPLACE INTO sessions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            *(tracked.folder, tracked.id, tracked.session, tracked.origin.cwd, tracked.signature),
-            " ".join(tracked.summary.slugs),
-            tracked.unsettled or tracked.card_owed or tracked.suspect,
-            tracked.wants_pull,
-            msgspec.msgpack.encode(tracked),
-        )
+    def save(self, state: SessionState) -> SessionState:
+        """Keep a state and return it. One read before the last ``distrust_all`` is distrusted."""
+        if not self._write(state, state.generation):
+            self._write(state := _distrusted(state), None)
+        return state
 
     def drop(self, local: LocalSession) -> None:
         self._run("DELETE FROM sessions WHERE id = ? AND folder = ?", local.id, local.folder)
 
+    def generation(self) -> int:
+        return self.get_fact(_GENERATION) or 0
+
     def distrust_all(self) -> None:
-        """For a store that was emptied or made anew: everything has to be compared with it."""
-        with self._transaction():
-            self.note(Topic.HOST, "generation", self.generation() + 1)
-            for tracked in self._select("1"):
-                self._save(msgspec.structs.replace(tracked, suspect=True, card_objects=()))
+        """Have every session compared with the store, which was emptied or made anew."""
+        with self._guard, self._db:
+            self._run("BEGIN IMMEDIATE")
+            self.set_fact(_GENERATION, self.generation() + 1)
+            for state in self._select("1"):
+                self._write(_distrusted(state), None)
 
-    def fact(self, topic: Topic, subject: str, kind: type[T]) -> T | None:
-        rows = self._run("SELECT value FROM facts WHERE topic = ? AND subject = ?", topic, subject)
-        return _decode(rows[0][0], kind) if rows else None
+    def get_fact(self, fact: Fact[T]) -> T | None:
+        query = "SELECT value FROM facts WHERE topic = ? AND subject = ?"
+        rows = self._run(query, fact.topic, fact.subject)
+        return _decode(rows[0][0], fact.kind) if rows else None
 
-    def facts(self, topic: Topic, kind: type[T]) -> dict[str, T]:
-        rows = self._run("SELECT subject, value FROM facts WHERE topic = ?", topic)
-        values = ((subject, _decode(value, kind)) for subject, value in rows)
+    def facts(self, fact: Fact[T]) -> dict[str, T]:
+        """All of a topic's values, by subject."""
+        rows = self._run("SELECT subject, value FROM facts WHERE topic = ?", fact.topic)
+        values = ((subject, _decode(value, fact.kind)) for subject, value in rows)
         return {subject: value for subject, value in values if value is not None}
 
-    def note(self, topic: Topic, subject: str, value: object) -> None:
+    def set_fact(self, fact: Fact[T], value: T | None) -> None:
         """Set a fact, or clear it with ``None``."""
         if value is None:
-            self._run("DELETE FROM facts WHERE topic = ? AND subject = ?", topic, subject)
+            self.clear_fact(fact)
         else:
-            encoded = msgspec.msgpack.encode(value)
-            self._run("INSERT OR REPLACE INTO facts VALUES (?, ?, ?)", topic, subject, encoded)
+            row = fact.topic, fact.subject, encode(value)
+            self._run("INSERT OR REPLACE INTO facts VALUES (?, ?, ?)", *row)
+
+    def clear_fact(self, fact: Fact[Any]) -> None:
+        self._run("DELETE FROM facts WHERE topic = ? AND subject = ?", fact.topic, fact.subject)
+
+    def _write(self, state: SessionState, if_generation: int | None) -> bool:
+        fields = msgspec.to_builtins(replace(state, generation=0), builtin_types=(bytes,))
+        for part in _PARTS:
+            fields |= fields.pop(part, {})
+        rows = self._run(
+            "INSERT OR REPLACE INTO sessions SELECT ?, ?, ?, ?, ?, ?, ?, ?, ? "
+            f"WHERE ? OR ? = {_GENERATION_NOW}",
+            *(state.folder, state.id, state.session, state.origin.cwd, state.signature),
+            " ".join(state.summary.slugs),
+            state.needs_verify or state.card.is_owed or state.needs_compare,
+            *(state.wants_pull, encode(fields), if_generation is None, encode(if_generation)),
+        )
+        return bool(rows)
 
     def _select(self, condition: str, *values: object) -> list[SessionState]:
-        generation = self.generation()
-        rows = self._run(f"SELECT tracked FROM sessions WHERE {condition}", *values)
-        found = filter(None, (_decode(row[0], SessionState) for row in rows))
-        return [msgspec.structs.replace(tracked, generation=generation) for tracked in found]
+        query, states = f"SELECT tracked, {_GENERATION_NOW} FROM sessions WHERE {condition}", []
+        for row, generation in self._run(query, *values):
+            with contextlib.suppress(ValueError):  # What can't be read counts as never stored.
+                fields = decode(row, type=dict) | {"generation": decode(generation)}
+                states.append(msgspec.convert(fields | dict.fromkeys(_PARTS, fields), SessionState))
+        return states
 
     def _run(self, statement: str, *values: object) -> list[Any]:
+        """Return the rows that a statement selects, or a placeholder for each that it changes."""
         with self._guard:
             try:
-                return self._db.execute(statement, values).fetchall()
+                cursor = self._db.execute(statement, values)
+                return cursor.fetchall() or [()] * cursor.rowcount
             except sqlite3.Error as error:
                 raise self._unusable(error) from error
 
@@ -202,9 +205,13 @@ class Database:
         )
 
 
+def _distrusted(state: SessionState) -> SessionState:
+    return replace(state, needs_compare=True, card=replace(state.card, objects=()))
+
+
 def _decode(value: bytes, kind: type[T]) -> T | None:
     """What can't be read counts as never stored."""
     try:
-        return msgspec.msgpack.decode(value, type=kind)
+        return decode(value, type=kind)
     except ValueError:
         return None

@@ -21,7 +21,7 @@ Stamp = tuple[int, int, int, int]
 
 
 def stamp_of(info: os.stat_result) -> Stamp:
-    """Changes with any write, since no program can set ``ctime`` back."""
+    """Identify a version of a file. Any write changes it: no program can set ``ctime`` back."""
     return info.st_ino, info.st_size, info.st_mtime_ns, info.st_ctime_ns
 
 
@@ -67,7 +67,7 @@ class Change(enum.Enum):
 
 
 def compare(path: Path, info: os.stat_result, known: FileState | None, *, quick: bool) -> Change:
-    """With ``quick``, a large file that has grown is checked only where its stored part ends."""
+    """How a file differs from its stored part. ``quick`` checks only that part's end, if large."""
     if known is None or info.st_size < known.size:
         return Change.REWRITTEN
     if known.stamp == stamp_of(info):
@@ -85,17 +85,19 @@ def compare(path: Path, info: os.stat_result, known: FileState | None, *, quick:
     return Change.APPENDED if grew else Change.NONE
 
 
-def measure(path: Path, size: int) -> FileState:
-    state = FileState()
+def measure(path: Path, size: int, known: FileState | None = None) -> FileState:
+    """The state of a file's first ``size`` bytes. Those that are ``known`` aren't read again."""
+    state = known or FileState()
     with open_own(path) as file:
-        for chunk in chunks(file, 0, size):
+        for chunk in chunks(file, state.size, size):
             state = state.extended(chunk)
     return state
 
 
-def set_aside(path: Path, source: str) -> FileState:
+def set_aside(path: Path, source: str, size: int | None = None) -> FileState:
     """The state of a file that is not the tip's version, and that needn't be sent as it is."""
-    return msgspec.structs.replace(measure(path, path.lstat().st_size), source=source)
+    state = measure(path, path.lstat().st_size if size is None else size)
+    return msgspec.structs.replace(state, source=source)
 
 
 def _crc(file: BinaryIO, start: int, end: int) -> int:

@@ -13,7 +13,7 @@ import zstandard
 from sessync.store.commit import Header
 from sessync.store.names import is_one_chain, without_packed
 from sessync.store.objects import SessionObjects
-from sessync.sync.local.database import Topic
+from sessync.sync.local.facts import HEADERS
 from sessync.sync.local.host import Host
 
 _Headers = dict[str, list[tuple[str, Header]]]
@@ -30,11 +30,11 @@ def remembered_headers(host: Host, objects: SessionObjects) -> Iterator[None]:
     now = {name: headers for name in names if (headers := cache.get(name) or [])}
     if now.keys() != kept.keys():
         packed = zstandard.compress(msgspec.msgpack.encode(now)) if now else None
-        host.db.note(Topic.HEADERS, objects.id, packed)
+        host.db.set_fact(HEADERS.of(objects.id), packed)
 
 
 def _load(host: Host, objects: SessionObjects) -> _Headers:
     with contextlib.suppress(zstandard.ZstdError, ValueError):
-        if packed := host.db.fact(Topic.HEADERS, objects.id, bytes):
+        if packed := host.db.get_fact(HEADERS.of(objects.id)):
             return msgspec.msgpack.decode(zstandard.decompress(packed), type=_Headers)
     return {}

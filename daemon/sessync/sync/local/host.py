@@ -14,8 +14,11 @@ from sessync.backends.metered import MeteredBackend
 from sessync.claude.files import ClaudeDir, LocalSession
 from sessync.remap.placement import Locator
 from sessync.settings import Settings
+from sessync.store.objects import SessionObjects
 from sessync.store.store import Store
-from sessync.sync.local.database import Database, Topic
+from sessync.sync.local.database import Database
+from sessync.sync.local.facts import STORE_ID
+from sessync.sync.local.session_state import SessionState
 
 
 def state_directory(settings: Settings) -> Path:
@@ -77,13 +80,17 @@ class Host:
 
     def remember_store(self) -> None:
         """Call after a write, which may have set the store up."""
-        if self.db.fact(Topic.HOST, "store", str) is None:
-            self.db.note(Topic.HOST, "store", self.store.id)
+        if self.db.get_fact(STORE_ID) is None:
+            self.db.set_fact(STORE_ID, self.store.id)
 
     def locator(
         self, *, rules: Iterable[tuple[str, str]] = (), current: Path | None = None
     ) -> Locator:
         return Locator(self.settings, used_here=self._used_dirs, rules=rules, current=current)
+
+    def objects_of(self, state: SessionState) -> SessionObjects:
+        """The stored session that a local copy belongs to."""
+        return SessionObjects(self.store, state.session, state.lineage.scope)
 
     def now_ms(self) -> int:
         return int(self.clock() * 1000)
@@ -96,10 +103,9 @@ class Host:
             yield from filter(None, [next(cwds, None)])
 
     def _heed_store_id(self, store: Store) -> None:
-        known = self.db.fact(Topic.HOST, "store", str)
+        known = self.db.get_fact(STORE_ID)
         if known not in [marker.store_id for marker in store.markers]:
             if known:
                 self.active.clear()
                 self.db.distrust_all()
-                self.db.note(Topic.HOST, "new-store-at", self.now_ms())
-            self.db.note(Topic.HOST, "store", store.id)
+            self.db.set_fact(STORE_ID, store.id)

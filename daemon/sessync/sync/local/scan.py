@@ -13,7 +13,7 @@ from sessync.remap.origin import describe
 from sessync.store.names import Lineage
 from sessync.sync.local.file_state import Change, FileState, compare, signature_of
 from sessync.sync.local.host import Host
-from sessync.sync.local.session_state import SessionState
+from sessync.sync.local.session_state import SessionState, Stored
 from sessync.sync.local.siblings import is_sibling_of
 
 
@@ -52,8 +52,8 @@ def pending(host: Host, folders: Iterable[str] | None = None) -> Iterator[Pendin
 
 def stored_id(host: Host, local: LocalSession) -> str:
     """The id under which a local session is stored: its own, unless it is a sibling."""
-    for tracked in host.db.named(local.id):
-        return tracked.session
+    for state in host.db.named(local.id):
+        return state.session
     inner = host.claude.inner_id(local)
     return inner if inner and is_sibling_of(local.id, inner) else local.id
 
@@ -72,24 +72,23 @@ def begin_tracking(host: Host, local: LocalSession, session_id: str) -> SessionS
 def _untracked(host: Host, local: LocalSession, session_id: str) -> SessionState:
     cwd = host.claude.first_cwd(local) or ""
     origin = describe(host.settings, cwd, folder=local.folder, local_id=local.id)
-    return SessionState(
-        local.folder, local.id, session_id, Lineage(""), origin, generation=host.db.generation()
-    )
+    stored, generation = Stored(Lineage("")), host.db.generation()
+    return SessionState(local.folder, local.id, session_id, origin, stored, generation=generation)
 
 
 def _describe(host: Host, local: LocalSession, files: Stats) -> Iterator[Pending]:
-    tracked, settings = host.db.get(local), host.settings
+    state, settings = host.db.get(local), host.settings
     if settings.include or settings.exclude:
-        origin = (tracked or _untracked(host, local, local.id)).origin
+        origin = (state or _untracked(host, local, local.id)).origin
         if not is_synced(settings, origin):
             return
-    known = tracked.files if tracked else {}
+    known = state.files if state else {}
     unsent = sum(
         _unsent(host.claude.path(local, path), info, known.get(path))
         for path, info in files.items()
     )
     if files:
-        yield Pending(local, tracked is None, unsent, max(i.st_mtime for i in files.values()))
+        yield Pending(local, state is None, unsent, max(i.st_mtime for i in files.values()))
 
 
 def _unsent(path: Path, info: os.stat_result, known: FileState | None) -> int:

@@ -1,14 +1,45 @@
-"""What this host remembers about a local session, and how its files compare with that."""
+"""What this host remembers about a local session. It is frozen: a step returns the next state."""
+
+from collections.abc import Mapping
 
 import msgspec
+from msgspec import field
+from msgspec.structs import replace
 
 from sessync.claude.files import LocalSession
 from sessync.claude.summary import Summary
 from sessync.remap.origin import Origin
+from sessync.store.cards import CardState
 from sessync.store.commit import ROOT, Header
 from sessync.store.names import Lineage
 from sessync.store.objects import Node
 from sessync.sync.local.file_state import FileState
+
+
+class Stored(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The commit that a copy builds on, and the part of each local file that it holds."""
+
+    lineage: Lineage
+    tip: str = ROOT
+    header: Header | None = None
+    """The tip's, without its records and marks."""
+    files: Mapping[str, FileState] = {}
+    unloaded_bytes: int = field(default=0, name="unheard")
+    """The transcript before this offset holds lines that the running CLI never loaded."""
+    replaces: tuple[str, ...] = ()
+    """Lost commits that the upload under way makes up for."""
+    ends_mid_commit: bool = field(default=False, name="behind")
+    """The transcript ends inside a later commit than the tip."""
+    deleted: bool = False
+    """The session was deleted from the store, and this copy hasn't gone on since."""
+    unpacked_commits: int = field(default=0, name="loose")
+
+    def at(self, node: Node | None, files: Mapping[str, FileState]) -> "Stored":
+        """The same, on a commit that holds these files, or before any."""
+        if node is None:
+            return replace(self, tip=ROOT, header=None, files=files)
+        header = replace(node.header, records=(), marks=b"")
+        return replace(self, lineage=node.lineage, tip=node.id, header=header, files=files)
 
 
 class Pulled(msgspec.Struct, frozen=True):
@@ -20,48 +51,38 @@ class Pulled(msgspec.Struct, frozen=True):
     """Of the transcript after the fast-forward."""
 
 
-class SessionState(msgspec.Struct, omit_defaults=True):
+class LastRestore(msgspec.Struct, frozen=True, omit_defaults=True):
+    """How the last restore made the files differ from the tip's."""
+
+    added: bytes = b""
+    """Title and tag lines at the transcript's end."""
+    absorbed: tuple[str, ...] = ()
+    """The tips whose side files were united with this one's."""
+    rules: tuple[tuple[str, str], ...] = ()
+    pulled: Pulled | None = None
+    pinned: bool = False
+    """An old version that was asked for, and so is not fast-forwarded."""
+
+
+class SessionState(msgspec.Struct, frozen=True, omit_defaults=True):
     folder: str
     id: str
     session: str
     """The id in the store. It differs from ``id`` for a sibling."""
-    lineage: Lineage
     origin: Origin
-    tip: str = ROOT
-    header: Header | None = None
-    """The tip's, without its records and marks."""
-    files: dict[str, FileState] = {}
-    signature: int = 0
+    stored: Stored
+    restored: LastRestore = LastRestore()
+    card: CardState = CardState()
     ref: str = ""
-    added: bytes = b""
-    """Title and tag lines that the last restore put at the transcript's end."""
-    absorbed: tuple[str, ...] = ()
-    """The tips whose side files the last restore united with this one's."""
-    rules: tuple[tuple[str, str], ...] = ()
-    """The remap rules of the last restore."""
-    pulled: Pulled | None = None
-    unheard: int = 0
-    """The transcript before this offset holds lines that the running CLI never loaded."""
-    replaces: tuple[str, ...] = ()
-    """Lost commits that the upload under way makes up for."""
-    suspect: bool = False
-    """The files must be compared with the store before anything builds on them."""
-    behind: bool = False
-    """The transcript ends inside a later commit than the tip."""
-    deleted: bool = False
-    """The session was deleted from the store, and this copy hasn't gone on since."""
-    pinned: bool = False
-    """An old version that was asked for, and so is not fast-forwarded."""
-    wants_pull: bool = False
-    unsettled: bool = False
-    """Commits were made since the files and the chain were last checked in full."""
-    loose: int = 0
     labels: Summary | None = None
     """A title or tag from an absorbed branch, for cards."""
-    card_owed: bool = False
-    card_owed_at: float = 0
-    card_at: float = 0
-    card_objects: tuple[str, ...] = ()
+    signature: int = 0
+    """Of all the files, if they are wholly stored. Scans skip a session that still has it."""
+    needs_compare: bool = field(default=False, name="suspect")
+    """The files must be compared with the store before anything builds on them."""
+    needs_verify: bool = field(default=False, name="unsettled")
+    """Commits were made since the files and the chain were last checked in full."""
+    wants_pull: bool = False
     generation: int = 0
     """How often the store had been made anew when this was read."""
 
@@ -72,6 +93,22 @@ class SessionState(msgspec.Struct, omit_defaults=True):
     @property
     def is_sibling(self) -> bool:
         return self.id != self.session
+
+    @property
+    def lineage(self) -> Lineage:
+        return self.stored.lineage
+
+    @property
+    def tip(self) -> str:
+        return self.stored.tip
+
+    @property
+    def header(self) -> Header | None:
+        return self.stored.header
+
+    @property
+    def files(self) -> Mapping[str, FileState]:
+        return self.stored.files
 
     @property
     def depth(self) -> int:
@@ -85,15 +122,8 @@ class SessionState(msgspec.Struct, omit_defaults=True):
     def node(self) -> Node | None:
         return Node(self.tip, self.header, self.lineage) if self.header else None
 
-    def copy(self) -> "SessionState":
-        return msgspec.structs.replace(self, files=dict(self.files))
+    def with_stored(self, **changes: object) -> "SessionState":
+        return replace(self, stored=replace(self.stored, **changes))
 
-    def reset_to(self, earlier: "SessionState") -> None:
-        for name, value in msgspec.structs.asdict(earlier.copy()).items():
-            setattr(self, name, value)
-
-    def move_to(self, node: Node | None) -> None:
-        self.tip, self.header = ROOT, None
-        if node:
-            self.tip, self.lineage = node.id, node.lineage
-            self.header = msgspec.structs.replace(node.header, records=(), marks=b"")
+    def with_restored(self, **changes: object) -> "SessionState":
+        return replace(self, restored=replace(self.restored, **changes))

@@ -34,7 +34,9 @@ def assign(
     holders: dict[str, Sibling] = {}
     spare = []
     for copies, is_here in ((present, True), (gone, False)):
-        followers = [c for c in copies if c.is_sibling and not c.pinned and not c.deleted]
+        followers = [
+            c for c in copies if c.is_sibling and not (c.restored.pinned or c.stored.deleted)
+        ]
         for copy in sorted(followers, key=lambda copy: copy.summary.mark not in marks):
             branch = branches.follow(forks, copy.summary)
             if branch is not main and branch.tip.id not in holders:

@@ -1,5 +1,6 @@
 """Notice a CLI that loaded its transcript just before a fast-forward replaced it."""
 
+import enum
 import os
 from pathlib import Path
 
@@ -8,13 +9,20 @@ from sessync.sync.local.session_state import Pulled
 from sessync.system.files import CHUNK_BYTES, chunks, open_own
 
 
-def goes_on_from_old_leaf(transcript: Path, pulled: Pulled) -> bool | None:
-    """``None`` until a line has been appended that says what it follows."""
+class Continues(enum.Enum):
+    NOT_YET_KNOWN = enum.auto()
+    FROM_PULLED_TIP = enum.auto()
+    FROM_OLD_TIP = enum.auto()
+
+
+def continuation(transcript: Path, pulled: Pulled) -> Continues:
+    """Say which conversation the lines that were appended since a fast-forward go on from."""
     with open_own(transcript) as file:
         file.seek(pulled.size)
         parents = (entry.parent_uuid or entry.leaf_uuid for entry in read_entries(file))
-        parent = next(filter(None, parents), None)
-    return None if parent is None else parent in pulled.leaves
+        if (parent := next(filter(None, parents), None)) is None:
+            return Continues.NOT_YET_KNOWN
+    return Continues.FROM_OLD_TIP if parent in pulled.leaves else Continues.FROM_PULLED_TIP
 
 
 def leaves_of(transcript: Path) -> tuple[str, ...]:

@@ -5,10 +5,24 @@ from sessync.claude.folders import folder_name
 from sessync.errors import SessionLiveError, SessyncError
 from sessync.remap import paths
 from sessync.remap.origin import Origin, describe
-from sessync.sync.local.database import Topic
+from sessync.sync.local.facts import (
+    STORE_ID,
+    WARNING,
+    Fact,
+)
 from sessync.sync.local.file_state import signature_of
 from sessync.sync.local.host import Host
-from sessync.sync.memory.folder import GONE, Binding, MemoryFolder, UnsyncableError
+from sessync.sync.memory.folder import (
+    GONE,
+    MEMORY,
+    MEMORY_WAITING,
+    Binding,
+    MemoryFolder,
+    UnsyncableError,
+)
+
+JOB = Fact("ref", dict[str, object])
+"""Set for each ref whose job has started on this host."""
 
 
 def folder_of(host: Host, origin: Origin) -> str:
@@ -20,20 +34,20 @@ def folder_of(host: Host, origin: Origin) -> str:
 def bind(host: Host, origin: Origin, *, ref: str = "") -> str:
     """Return the key of the memory that a session here uses, and start to track its folder."""
     folder, project = folder_of(host, origin), origin.root or origin.cwd
-    binding = host.db.fact(Topic.MEMORY, folder, Binding)
+    binding = host.db.get_fact(MEMORY.of(folder))
     if binding is None:
         # A session keeps its ref on any host, but only a job's own memory belongs to the ref.
-        ref = ref if ref and host.db.fact(Topic.REF, ref, dict) is not None else ""
+        ref = ref if ref and host.db.get_fact(JOB.of(ref)) is not None else ""
         with host.db.locked(folder, "memory"):
-            binding = host.db.fact(Topic.MEMORY, folder, Binding)
+            binding = host.db.get_fact(MEMORY.of(folder))
             binding = binding or Binding(_key(host, origin, ref), project, ref)
-            host.db.note(Topic.MEMORY, folder, binding)
-            host.db.note(Topic.MEMORY_WAITING, folder, True)  # Other hosts may have some.
+            host.db.set_fact(MEMORY.of(folder), binding)
+            host.db.set_fact(MEMORY_WAITING.of(folder), True)  # Other hosts may have some.
     if project and binding.project not in ("", project) and not host.settings.project_dir_name:
         message = f"{binding.project} and {project} have one folder name, so they share one memory."
-        if host.db.fact(Topic.WARNING, folder, str) is None:
+        if host.db.get_fact(WARNING.of(folder)) is None:
             log.warning("two projects share a memory folder; `sessync status` names them")
-            host.db.note(Topic.WARNING, folder, message)
+            host.db.set_fact(WARNING.of(folder), message)
     return binding.key
 
 
@@ -43,12 +57,12 @@ def subject(folder: str) -> str:
 
 
 def bindings(host: Host) -> dict[str, Binding]:
-    return host.db.facts(Topic.MEMORY, Binding)
+    return host.db.facts(MEMORY)
 
 
 def changed(host: Host, *, ref: str = "", only: str = "") -> list[str]:
     """The folders whose memory differs from its state, among a ``ref``'s or the ``only`` one."""
-    store_id, found = host.db.fact(Topic.HOST, "store", str), []
+    store_id, found = host.db.get_fact(STORE_ID), []
     for folder, binding in bindings(host).items():
         if only not in ("", folder) or ref not in ("", binding.ref):
             continue
@@ -64,14 +78,14 @@ def changed(host: Host, *, ref: str = "", only: str = "") -> list[str]:
 
 def push(host: Host, folder: str) -> None:
     with host.db.locked(folder, "memory"):
-        if binding := host.db.fact(Topic.MEMORY, folder, Binding):
+        if binding := host.db.get_fact(MEMORY.of(folder)):
             MemoryFolder(host, folder, binding).sync(pull=False)
 
 
 def pull(host: Host, folder: str) -> list[str]:
     """Push local edits, then make the folder the merge of all hosts'. Returns warnings."""
     with host.db.locked(folder, "memory"):
-        binding = host.db.fact(Topic.MEMORY, folder, Binding)
+        binding = host.db.get_fact(MEMORY.of(folder))
         return MemoryFolder(host, folder, binding).sync(pull=True) if binding else []
 
 
@@ -82,7 +96,7 @@ def restore_memory(host: Host, key: str, source: Origin, cwd: str, ref: str = ""
     unrelated = here.remotes and not set(here.remotes) & set(source.remotes)
     if key.startswith("r") and not ref:
         # A ref's memory stays with the ref. Bound to its own now, this folder never joins it.
-        bound = host.db.fact(Topic.MEMORY, folder, Binding)
+        bound = host.db.get_fact(MEMORY.of(folder))
         key = bound.key if bound else _key(host, here, "")
     elif ref or unrelated or not key:
         key = _key(host, here, ref)
@@ -96,7 +110,7 @@ def restore_memory(host: Host, key: str, source: Origin, cwd: str, ref: str = ""
 
 
 def _rebind(host: Host, folder: str, wanted: Binding) -> list[str]:
-    old = host.db.fact(Topic.MEMORY, folder, Binding)
+    old = host.db.get_fact(MEMORY.of(folder))
     if old and old.key == wanted.key:
         return MemoryFolder(host, folder, old).sync(pull=True)
     if old:
@@ -119,9 +133,9 @@ def _empty(host: Host, folder: str, old: Binding) -> None:
 
 def _note_gone(host: Host, folder: str) -> None:
     with host.db.locked(folder, "memory"):
-        if binding := host.db.fact(Topic.MEMORY, folder, Binding):
+        if binding := host.db.get_fact(MEMORY.of(folder)):
             binding.inode = GONE
-            host.db.note(Topic.MEMORY, folder, binding)
+            host.db.set_fact(MEMORY.of(folder), binding)
 
 
 def _key(host: Host, origin: Origin, ref: str) -> str:

@@ -8,16 +8,19 @@ import msgspec
 
 from sessync import log
 from sessync.claude.files import LocalSession, Stats
-from sessync.claude.summary import Summary
 from sessync.errors import SessyncError
 from sessync.remap.filters import is_synced
 from sessync.remap.origin import Origin, describe
 from sessync.store import cards
-from sessync.store.commit import COMMIT_BYTES, COMMIT_RECORDS, FORMAT, ROOT, Header, Record
+from sessync.store.commit import COMMIT_BYTES, COMMIT_RECORDS, Record
 from sessync.store.names import Lineage
-from sessync.store.objects import MEMORY_SCOPE, Node, SessionObjects
+from sessync.store.objects import MEMORY_SCOPE, SessionObjects
 from sessync.store.packing import Effort, pack_branch
-from sessync.sync.local.database import Topic
+from sessync.store.writer import CommitWriter, before_root, with_fields
+from sessync.sync.local.facts import (
+    WARNING,
+    Fact,
+)
 from sessync.sync.local.file_state import signature_of
 from sessync.sync.local.host import Host
 from sessync.sync.local.staging import Staging
@@ -26,6 +29,7 @@ from sessync.sync.memory.tree import MemoryTree, Tips, settled_memory
 from sessync.system.files import make_durable, open_own
 
 _MAX_BYTES = 2 * COMMIT_BYTES
+_LINEAGE = Lineage(MEMORY_SCOPE)
 GONE = -1
 
 
@@ -53,7 +57,14 @@ class Binding(msgspec.Struct, omit_defaults=True):
         return is_synced(host.settings, describe(host.settings, self.project, folder=folder))
 
 
+MEMORY = Fact("memory", Binding)
+MEMORY_WAITING = Fact("memory-waiting", bool)
+"""Set for a folder that may lack other hosts' edits."""
+
+
 class MemoryFolder:
+    """One local memory folder. The caller holds its lock."""
+
     def __init__(self, host: Host, folder: str, binding: Binding) -> None:
         self._host, self._folder, self._binding = host, folder, binding
         self._local = LocalSession(folder, "memory")
@@ -64,24 +75,26 @@ class MemoryFolder:
         """Remove the files, which the store holds. False if the folder has changed since."""
         # With no base, the files that a crash leaves missing don't count as deleted.
         unbased = msgspec.structs.replace(self._binding, tips=(), hashes={})
-        self._host.db.note(Topic.MEMORY, self._folder, unbased)
+        self._host.db.set_fact(MEMORY.of(self._folder), unbased)
         stored = self._binding.hashes if self._directory.is_dir() else {}
         return self._write({}, stored)
 
     def sync(self, *, pull: bool) -> list[str]:
+        """Push local edits and, with ``pull``, merge in other hosts'. Return warnings."""
         host, binding, objects = self._host, self._binding, self._objects
         stats = host.claude.memory_files(self._folder)
         if stats and not binding.is_synced(host, self._folder):
-            host.db.note(Topic.MEMORY_WAITING, self._folder, None)
+            host.db.clear_fact(MEMORY_WAITING.of(self._folder))
             return []
         local = self._read(stats or {})
         if stats is not None and self._was_made_anew(local):
-            binding.tips, binding.card_owed = (), False
+            binding.tips = ()
         tree = settled_memory(objects)
+        known = binding.tips
         if stats is not None and self._commit(tree, local):
             tree = settled_memory(objects)
         binding.hashes = _hashes(local) if stats is not None else binding.hashes
-        self._publish(tree)
+        self._publish(tree, known)
         warnings = []
         if pull and tree.lost_tips:
             raise objects.damage(
@@ -97,8 +110,8 @@ class MemoryFolder:
         is_stored = stats is not None and _hashes(self._read(stats)) == binding.hashes
         binding.signature = signature_of(stats) if stats is not None and is_stored else 0
         binding.store, binding.inode = host.store.id, self._inode()
-        host.db.note(Topic.MEMORY, self._folder, binding)
-        host.db.note(Topic.MEMORY_WAITING, self._folder, tree.tips != binding.tips or None)
+        host.db.set_fact(MEMORY.of(self._folder), binding)
+        host.db.set_fact(MEMORY_WAITING.of(self._folder), tree.tips != binding.tips or None)
         return warnings
 
     def _inode(self) -> int:
@@ -132,44 +145,35 @@ class MemoryFolder:
         elif _hashes(local) == binding.hashes:
             return False
         elif local == tree.merged(tree.tips):
-            binding.tips, binding.card_owed = tree.tips, True  # Its reply may have been lost.
+            binding.tips = tree.tips
             return False
         else:
             wanted, parents = dict(local), binding.tips
         base = tree.files_at(parents[0]) if parents else {}
-        changes = [(Record(path, remove=True), b"") for path in sorted(base.keys() - wanted.keys())]
-        changes += [
-            (Record(path, len(data), keep=0), data)
-            for path, data in sorted(wanted.items())
-            if base.get(path) != data
-        ]
-        parent = tree.commits[parents[0]] if parents else None
-        header = Header(
-            version=FORMAT,
-            session=binding.key,
-            parent=parent.id if parent else ROOT,
-            depth=parent.header.depth + 1 if parent else 1,
-            time=self._host.now_ms(),
-            origin=Origin(host=self._host.settings.host),
-            summary=Summary(),
-            records=tuple(record for record, _ in changes),
-            replaces=(*parents[1:], *sorted(lost)),
-        )
-        node = self._objects.write(Lineage(MEMORY_SCOPE), header, [data for _, data in changes])
+        parent = tree.node(parents[0]) if parents else before_root(binding.key, _LINEAGE)
+        complete = with_fields(origin=Origin(host=self._host.settings.host))
+        writer = CommitWriter(self._objects, parent, self._host.now_ms(), complete)
+        for path in sorted(base.keys() - wanted.keys()):
+            writer.add(Record(path, remove=True))
+        for path, data in sorted(wanted.items() - base.items()):
+            writer.add(Record(path, keep=0), data)
+        node = writer.finish(replaces=(*parents[1:], *sorted(lost)))
         binding.tips, binding.hashes, binding.card_owed = (node.id,), _hashes(local), True
         binding.inode = self._inode()
         self._host.remember_store()
-        self._host.db.note(Topic.WARNING, binding.key, None)
-        self._host.db.note(Topic.MEMORY, self._folder, binding)
+        self._host.db.clear_fact(WARNING.of(binding.key))
+        self._host.db.set_fact(MEMORY.of(self._folder), binding)
         return True
 
-    def _publish(self, tree: MemoryTree) -> None:
-        binding = self._binding
-        if binding.card_owed and (tip := tree.commits.get(binding.tips[0])):
-            node = Node(tip.id, tip.header, Lineage(MEMORY_SCOPE))
-            published = cards.publish(self._objects, node, replacing=binding.card_objects)
-            binding.card_objects = tuple(published)
-            pack_branch(self._objects, tip.id, tip.header.depth, Effort.QUIET)
+    def _publish(self, tree: MemoryTree, known: Tips) -> None:
+        """Write the cards that are owed: the last commit's, and any whose reply was lost."""
+        binding, objects, name = self._binding, self._objects, self._host.settings.host
+        for tip in map(tree.node, tree.commits.keys() & {*tree.tips, *binding.tips}):
+            is_last_commit = binding.card_owed and tip.id in binding.tips
+            if is_last_commit or (tip.id not in known and cards.lacks_card(objects, tip, name)):
+                last = cards.CardState(objects=binding.card_objects)
+                binding.card_objects = cards.publish(objects, tip, last=last).objects
+                pack_branch(objects, tip.id, tip.header.depth, Effort.QUIET)
         binding.card_owed = False
 
     def _read(self, stats: Stats) -> Files:
@@ -227,7 +231,7 @@ class MemoryFolder:
         names = ", ".join(sorted(path.removeprefix("memory/") for path in conflicts))
         message = f"Two hosts changed the same lines of memory in {names}. Both were kept."
         log.warning("two hosts changed the same lines of memory, and both were kept")
-        self._host.db.note(Topic.WARNING, self._binding.key, message)
+        self._host.db.set_fact(WARNING.of(self._binding.key), message)
         return message
 
 

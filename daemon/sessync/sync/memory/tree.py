@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from sessync.store.commit import ROOT, Commit
-from sessync.store.names import without_packed
-from sessync.store.objects import SessionObjects
+from sessync.store.names import Lineage, without_packed
+from sessync.store.objects import MEMORY_SCOPE, Node, SessionObjects
 from sessync.sync.memory.merge import Files, merge_trees
 
 Tips = tuple[str, ...]
@@ -26,6 +26,9 @@ class MemoryTree:
         """Cut off from the root, and not yet uploaded again."""
         self.tips = self._newest(self.commits)
         self.conflicts: set[str] = set()
+
+    def node(self, commit_id: str) -> Node:
+        return Node(commit_id, self.commits[commit_id].header, Lineage(MEMORY_SCOPE))
 
     def files_at(self, commit_id: str) -> dict[str, bytes]:
         files: dict[str, bytes | None] = {}

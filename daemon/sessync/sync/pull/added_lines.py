@@ -7,7 +7,7 @@ from sessync.store.branches import Branch
 def carried(branch: Branch, local_id: str) -> bytes:
     """For a title or tag that was set on an absorbed branch."""
     summary = branch.summary
-    title, tag = branch.newest("title_at").title, branch.newest("tag_at").tag
+    title, tag = branch.labelled.title, branch.labelled.tag
     lines = []
     if title != summary.title or summary.has_sibling_title:
         lines.append(title_line(local_id, title or summary.label))
@@ -25,5 +25,5 @@ def of_version(branch: Branch, local_id: str) -> bytes:
 
 
 def _with_note(branch: Branch, local_id: str, note: str) -> bytes:
-    label = branch.newest("title_at").title or branch.summary.label or "Session"
+    label = branch.labelled.label or "Session"
     return carried(branch, local_id) + mark_added(title_line(local_id, f"{label} ({note})"))

@@ -18,10 +18,15 @@ from sessync.store.catalog import Card, CardName
 from sessync.store.names import id_of
 from sessync.store.objects import SessionObjects
 from sessync.sync.local.batch import each
-from sessync.sync.local.database import Topic
+from sessync.sync.local.facts import (
+    CARD_WAITING,
+    WARNING,
+    Fact,
+)
 from sessync.sync.local.host import Host
 from sessync.sync.memory import bindings as memory
-from sessync.sync.memory.folder import Binding
+from sessync.sync.memory.folder import MEMORY_WAITING, Binding
+from sessync.sync.pull.plan import Purpose
 from sessync.sync.pull.restore import ExcludedProjectError, NoPlaceError, Request, restore
 
 _FIRST_PAGE = 50
@@ -29,6 +34,9 @@ _OVERLAP_MS = 300_000
 """How long after the time in its name a card may land, as when its upload is retried."""
 _RECONSIDER_SECONDS = 60
 _REST_SECONDS = 600
+_FEED_READ_AT = Fact("host", int, "feed-read-at")
+_FEED_SETTLED = Fact("host", bool, "feed-settled")
+CARD_SEEN = Fact("card-seen", int)
 
 
 class Follower:
@@ -51,7 +59,7 @@ class Follower:
         scopes = self._held_and_behind()
         reconsiders = abs(now - self._reconsidered) >= _RECONSIDER_SECONDS
         if reconsiders:
-            waiting = host.db.facts(Topic.CARD_WAITING, Card).values()
+            waiting = host.db.facts(CARD_WAITING).values()
             scopes |= {card.id: card.scope for card in waiting if self._has_place(card, locator)}
 
         def pull(session_id: str) -> None:
@@ -62,7 +70,7 @@ class Follower:
         self._attempt(scopes, pull, str)
         if reconsiders:  # Only now, so that what an outage cut short is tried at the next poll.
             self._reconsidered = now
-        folders = host.db.facts(Topic.MEMORY_WAITING, bool)
+        folders = host.db.facts(MEMORY_WAITING)
         self._attempt(folders, self._pull_memory, memory.subject)
         return changed
 
@@ -103,8 +111,8 @@ class Follower:
         host, store = self._host, self._host.store
         page = store.backend.list(catalog.FEED, limit=_FIRST_PAGE)
         now = catalog.now_ms(store)
-        read_at = host.db.fact(Topic.HOST, "feed-read-at", int) or 0
-        is_settled = host.db.fact(Topic.HOST, "feed-settled", bool)
+        read_at = host.db.get_fact(_FEED_READ_AT) or 0
+        is_settled = host.db.get_fact(_FEED_SETTLED)
         if page.names == self._first_page and (is_settled or now - read_at < _OVERLAP_MS):
             return False
         # A card that lands late may not reach the first page, so a burst is read once more.
@@ -118,7 +126,7 @@ class Follower:
             page = store.backend.list(catalog.FEED, after=page.names[-1])
             names += catalog.parse_names(page.names)
 
-        seen = host.db.facts(Topic.CARD_SEEN, int)
+        seen = host.db.facts(CARD_SEEN)
         new = [name for name in names if name.uploaded >= since and name.name not in seen]
         bindings = memory.bindings(host) if any(name.is_memory for name in new) else {}
         unknown = [name for name in new if not self._note_known(name, bindings)]
@@ -127,12 +135,12 @@ class Follower:
             if card:
                 self._note_card(card, is_recent=name.uploaded >= recent)
         for name in new:
-            host.db.note(Topic.CARD_SEEN, name.name, name.uploaded)
+            host.db.set_fact(CARD_SEEN.of(name.name), name.uploaded)
         for name_seen, uploaded in seen.items():
             if uploaded < since:
-                host.db.note(Topic.CARD_SEEN, name_seen, None)
-        host.db.note(Topic.HOST, "feed-read-at", now)
-        host.db.note(Topic.HOST, "feed-settled", settles or len(first_page) < _FIRST_PAGE)
+                host.db.clear_fact(CARD_SEEN.of(name_seen))
+        host.db.set_fact(_FEED_READ_AT, now)
+        host.db.set_fact(_FEED_SETTLED, settles or len(first_page) < _FIRST_PAGE)
         self._first_page = first_page
         return bool(new)
 
@@ -141,11 +149,11 @@ class Follower:
         if name.is_memory:
             for folder, binding in bindings.items():
                 if binding.key == name.token and name.name not in binding.card_objects:
-                    self._host.db.note(Topic.MEMORY_WAITING, folder, True)
+                    self._host.db.set_fact(MEMORY_WAITING.of(folder), True)
                     self._failed_at.pop(folder, None)
             return True
         copies = self._host.db.of_session(id_of(name.token))
-        return any(c.tip.startswith(name.tip) or name.name in c.card_objects for c in copies)
+        return any(c.tip.startswith(name.tip) or name.name in c.card.objects for c in copies)
 
     def _note_card(self, card: Card, *, is_recent: bool) -> None:
         host = self._host
@@ -153,11 +161,11 @@ class Follower:
             return
         self._failed_at.pop(card.id, None)
         if card.ref:
-            host.db.note(Topic.CARD_WAITING, card.id, None)
+            host.db.clear_fact(CARD_WAITING.of(card.id))
         elif any(not copy.is_sibling for copy in host.db.of_session(card.id)):
             self._want(card.id, True)
         elif is_recent:
-            host.db.note(Topic.CARD_WAITING, card.id, card)
+            host.db.set_fact(CARD_WAITING.of(card.id), card)
 
     def _want(self, session_id: str, wanted: bool, *, unless_live: bool = False) -> None:
         state, claude_dir = self._host.db, self._host.settings.claude_dir
@@ -178,7 +186,7 @@ class Follower:
         except AmbiguousPlaceError as error:
             obstacle = error
         if catalog.now_ms(host.store) - card.updated > self._window_ms:
-            host.db.note(Topic.CARD_WAITING, card.id, None)
+            host.db.clear_fact(CARD_WAITING.of(card.id))
             obstacle = None
         self._explain(card.id, obstacle)
         return False
@@ -186,7 +194,7 @@ class Follower:
     def _pull(self, session_id: str, scope: str, locator: Locator) -> bool:
         host, changed, obstacle = self._host, False, None
         was_deleted_here = host.db.of_session(session_id) and not host.claude.copies_of(session_id)
-        request = Request(locator, by_name=False, following=True, heed_filters=True)
+        request = Request(locator, purpose=Purpose.FOLLOW)
         try:
             if not was_deleted_here:
                 objects = SessionObjects(host.store, session_id, scope or None)
@@ -199,14 +207,14 @@ class Follower:
             pass
         self._explain(session_id, obstacle)
         self._want(session_id, False, unless_live=True)
-        host.db.note(Topic.CARD_WAITING, session_id, None)
+        host.db.clear_fact(CARD_WAITING.of(session_id))
         return changed
 
     def _explain(self, session_id: str, obstacle: Exception | None) -> None:
         state = self._host.db
         warning = f"Session {session_id} isn't followed. {obstacle}" if obstacle else None
-        if state.fact(Topic.WARNING, session_id, str) != warning:
-            state.note(Topic.WARNING, session_id, warning)
+        if state.get_fact(WARNING.of(session_id)) != warning:
+            state.set_fact(WARNING.of(session_id), warning)
 
     def _pull_memory(self, folder: str) -> None:
         host, binding = self._host, memory.bindings(self._host).get(folder)
@@ -214,4 +222,4 @@ class Follower:
         if binding and not binding.ref and not was_deleted_here:
             memory.pull(host, folder)
         else:
-            host.db.note(Topic.MEMORY_WAITING, folder, None)
+            host.db.clear_fact(MEMORY_WAITING.of(folder))

@@ -1,28 +1,22 @@
 """Make one local session equal to one stored branch."""
 
 import contextlib
-import functools
+import itertools
 import os
 import shutil
-from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-import msgspec
+from msgspec.structs import replace
 
-from sessync.claude.files import LOAD_CACHE, TRANSCRIPT, LocalSession, Stats, is_backup, is_shared
+from sessync.claude.files import LOAD_CACHE, TRANSCRIPT, is_backup, is_shared
 from sessync.claude.liveness import require_closed
-from sessync.claude.summary import Summary, with_newest_labels
 from sessync.errors import NoSuchSessionError, SessionLiveError
-from sessync.remap.origin import Origin
-from sessync.store.branches import Branch
-from sessync.store.commit import Commit
-from sessync.store.objects import SessionObjects, Step
+from sessync.store.cards import CardState
+from sessync.store.objects import SessionObjects
 from sessync.store.replay import NeedsWholeHistoryError, Rendered, Renderer
 from sessync.sync.local.file_state import (
     KEPT,
-    OUTDATED,
     Change,
     FileState,
     compare,
@@ -32,115 +26,75 @@ from sessync.sync.local.file_state import (
     stamp_of,
 )
 from sessync.sync.local.host import Host
-from sessync.sync.local.session_state import Pulled, SessionState
+from sessync.sync.local.session_state import LastRestore, Pulled, SessionState, Stored
 from sessync.sync.local.staging import Staging
 from sessync.sync.local.stale_cli import leaves_of
+from sessync.sync.pull.plan import Install
 from sessync.system.files import CHUNK_BYTES, chunks, make_durable, open_own
 
 
-@dataclass(frozen=True, slots=True)
-class Target:
-    branch: Branch
-    here: Origin
-    """Its folder and local id say where the files go."""
-    rules: tuple[tuple[str, str], ...]
-    added: bytes
-    mtime: float
-
-    @property
-    def local(self) -> LocalSession:
-        return LocalSession(self.here.folder, self.here.local_id)
-
-
-class Install:
-    """``old`` is the state of the copy that is replaced, fresh from a push, if there is one.
-
-    With ``refill``, side files that were deleted here come back, and new rules apply to old lines.
-    """
+class Installation:
+    """Stages a branch's files beside their places, and then renames them in."""
 
     def __init__(
         self,
         host: Host,
         objects: SessionObjects,
-        target: Target,
-        old: SessionState | None,
-        *,
-        refill: bool,
+        action: Install,
+        rules: tuple[tuple[str, str], ...],
     ) -> None:
-        self._host, self._objects, self._target, self._old = host, objects, target, old
-        self._before: Stats = host.claude.files(old.local, old.summary.slugs) if old else {}
-        self._stays = bool(
-            old
-            and self._before
-            and (old.local, old.origin.cwd) == (target.local, target.here.cwd)
-            and not (old.behind or old.deleted)
-            and not (refill and set(target.rules) - set(old.rules))
-        )
-        self._has_gaps = bool(refill and old and not old.files.keys() <= self._before.keys())
-        self._generation = host.db.generation()
-        self.unmapped: set[str] = set()
-        self.unknown: set[str] = set()
+        self._host, self._objects, self._action, self._rules = host, objects, action, rules
+        self._target, self._old, self._before = action.target, action.old, action.before
+        self._generation = action.old.generation if action.old else host.db.generation()
 
-    def is_current(self) -> bool:
-        old, branch = self._old, self._target.branch
-        if not old or not self._stays or old.tip != branch.tip.id:
-            return False
-        if self._has_gaps:
-            return False
-        if any(known.source == OUTDATED for known in old.files.values()):
-            return False
-        donors = sorted(absorbed.tip.id for absorbed in branch.absorbed)
-        return old.added == self._target.added and list(old.absorbed) == donors
-
-    def run(self, *, force: bool) -> SessionState:
+    def run(self, *, ref: str, force: bool) -> tuple[SessionState, list[str]]:
+        """Return the saved state, and warnings."""
+        objects, branch = self._objects, self._target.branch
         with Staging(self._host, self._target.local) as staging:
-            renderer, is_whole = None, False
-            with contextlib.suppress(NeedsWholeHistoryError):
-                renderer = self._fast_forward(staging)
-            if renderer is None:
-                renderer, is_whole = self._renderer(staging), True
-                tip = self._target.branch.tip
+            renderer = self._fast_forward(staging)
+            if is_whole := renderer is None:
+                renderer = self._renderer(staging)
                 renderer.replay(
-                    self._objects.commits(self._objects.chain(tip.id, tip.header.depth))
+                    objects.commits(objects.chain(branch.tip.id, branch.tip.header.depth))
                 )
-                renderer.unite(self._objects, self._target.branch, {})
-            self.unmapped, self.unknown = renderer.unmapped, renderer.unknown
-            return self._install(staging, renderer, is_whole=is_whole, force=force)
+                renderer.unite(objects, branch, {})
+            assert renderer
+            state = self._install(staging, renderer, ref, is_whole=is_whole, force=force)
+        warnings = [
+            f"Rewind would act on {path}, which no rule maps to this host. Add one with --map."
+            for path in sorted(renderer.unmapped)[:10]
+        ]
+        if renderer.unknown:
+            warnings.append(
+                f"A newer sessync stored files that this one has no place for, such as "
+                f"{min(renderer.unknown)!r}. They stay in the store. Upgrade sessync to get them."
+            )
+        return state, warnings
 
     def _renderer(self, staging: Staging, *, seeded: bool = False) -> Renderer:
-        target, seed = self._target, self._seed if seeded else None
-        progress = self._host.on_progress
-        return Renderer(staging.stage, target.here, target.rules, seed=seed, on_progress=progress)
-
-    def _fast_forward(self, staging: Staging) -> Renderer:
-        """Download only the commits after the local tip."""
-        old, objects, tip = self._old, self._objects, self._target.branch.tip
-        if not old or not self._stays or old.depth > tip.header.depth or not old.header:
-            raise NeedsWholeHistoryError
-        donors = {absorbed.tip.id for absorbed in self._target.branch.absorbed}
-        sources = {path: known.source for path, known in old.files.items() if known.source}
-        if not set(sources.values()) <= donors | {KEPT}:
-            raise NeedsWholeHistoryError
-        if self._has_gaps:
-            raise NeedsWholeHistoryError
-        renderer = self._renderer(staging, seeded=True)
-        renderer.replay(
-            self._later_commits(objects.chain(tip.id, tip.header.depth, after=old.depth))
+        seed, progress = self._seed if seeded else None, self._host.on_progress
+        return Renderer(
+            staging.stage, self._target.here, self._rules, seed=seed, on_progress=progress
         )
-        if old.depth == tip.header.depth and old.tip != tip.id:
-            raise NeedsWholeHistoryError
-        renderer.unite(objects, self._target.branch, sources)
-        if TRANSCRIPT not in renderer.files and old.added != self._target.added:
-            renderer.start(TRANSCRIPT)
-        return renderer
 
-    def _later_commits(self, steps: list[Step]) -> Iterator[Commit]:
-        assert self._old
-        for commit in self._objects.commits(steps):
-            if commit.header.depth == self._old.depth + 1 and commit.header.parent != self._old.tip:
-                raise NeedsWholeHistoryError
-            if commit.header.depth > self._old.depth:
-                yield commit
+    def _fast_forward(self, staging: Staging) -> Renderer | None:
+        """Render only the commits after the local tip. ``None`` if they aren't enough."""
+        old, objects, branch = self._old, self._objects, self._target.branch
+        if not old or not self._action.from_tip:
+            return None
+        steps = objects.chain(branch.tip.id, branch.tip.header.depth, after=old.depth)
+        later = (commit for commit in objects.commits(steps) if commit.header.depth > old.depth)
+        if (first := next(later, None)) and first.header.parent != old.tip:
+            return None
+        renderer = self._renderer(staging, seeded=True)
+        try:
+            renderer.replay(itertools.chain(filter(None, [first]), later))
+            renderer.unite(objects, branch, {path: file.source for path, file in old.files.items()})
+            if TRANSCRIPT not in renderer.files and old.restored.added != self._target.added:
+                renderer.start(TRANSCRIPT)
+        except NeedsWholeHistoryError:
+            return None
+        return renderer
 
     def _seed(self, logical: str, output: BinaryIO) -> None:
         old = self._old
@@ -149,13 +103,13 @@ class Install:
             raise NeedsWholeHistoryError
         with open_own(self._host.claude.path(old.local, logical)) as file:
             end = known.size
-            if logical == TRANSCRIPT and old.added:
-                start = max(0, end - len(old.added))
-                end = start if b"".join(chunks(file, start, end)) == old.added else end
+            if logical == TRANSCRIPT and (added := old.restored.added):
+                start = max(0, end - len(added))
+                end = start if b"".join(chunks(file, start, end)) == added else end
             output.writelines(chunks(file, 0, end))
 
     def _install(
-        self, staging: Staging, renderer: Renderer, *, is_whole: bool, force: bool
+        self, staging: Staging, renderer: Renderer, ref: str, *, is_whole: bool, force: bool
     ) -> SessionState:
         host, target, old = self._host, self._target, self._old
         if is_whole and TRANSCRIPT not in renderer.files:
@@ -167,9 +121,9 @@ class Install:
         if old and is_whole:
             # Side files of the version that is being left stay on disk, and are in the store.
             files = {
-                path: msgspec.structs.replace(known, source=KEPT)
+                path: replace(known, source=KEPT)
                 for path, known in files.items()
-                if path in self._before and self._is_in_place(path) and not old.deleted
+                if path in self._before and self._is_in_place(path) and not old.stored.deleted
             }
         moves = {}
         for logical, file in renderer.files.items():
@@ -186,12 +140,12 @@ class Install:
             if is_whole or path in renderer.removed
         ]
 
-        tracked = self._new_state(files)
+        state = self._new_state(files, ref)
         require_closed(host.settings.claude_dir, target.local.id, force=force)
         self._require_unchanged()
         # From here a crash leaves a mix of versions, which the next push sorts out.
-        base = old if old and old.local == target.local else tracked
-        host.db.save(msgspec.structs.replace(base, suspect=True))
+        base = old if old and old.local == target.local else state
+        host.db.save(replace(base, needs_compare=True))
         for path in doomed:
             host.claude.path(target.local, path).unlink(missing_ok=True)
             del files[path]
@@ -203,10 +157,9 @@ class Install:
             else:
                 os.replace(moves[logical], place)
             if (info := place.stat()).st_size == files[logical].size:
-                files[logical] = msgspec.structs.replace(files[logical], stamp=stamp_of(info))
+                files[logical] = replace(files[logical], stamp=stamp_of(info))
         staging.sync_folders()
-        save_stamped(host, tracked)
-        return tracked
+        return save_stamped(host, state.with_stored(files=files))
 
     def _is_in_place(self, logical: str) -> bool:
         claude, old = self._host.claude, self._old
@@ -239,27 +192,30 @@ class Install:
             file.path.chmod(file.record.mode & 0o777 | 0o400)
         os.utime(file.path, ns=(mtime_ns, mtime_ns))
         make_durable(file.path)
-        return msgspec.structs.replace(state, source=file.source)
+        return replace(state, source=file.source)
 
-    def _new_state(self, files: dict[str, FileState]) -> SessionState:
-        target, old, tip = self._target, self._old, self._target.branch.tip
-        local = target.local
-        tracked = SessionState(local.folder, local.id, self._objects.id, tip.lineage, target.here)
-        tracked.move_to(tip)
-        tracked.files, tracked.added, tracked.ref = files, target.added, tip.header.ref
-        tracked.rules, tracked.generation = target.rules, self._generation
-        if absorbed := [branch.summary for branch in target.branch.absorbed]:
-            tracked.labels = functools.reduce(with_newest_labels, absorbed, Summary())
-        tracked.absorbed = tuple(sorted(branch.tip.id for branch in target.branch.absorbed))
-        if old:
-            tracked.ref = tracked.ref or old.ref
-            if not target.branch.ancestry or target.branch.contains(old.summary.mark):
-                tracked.card_objects, tracked.card_at = old.card_objects, old.card_at
-            if self._stays and old.header and old.summary.mark != tip.header.summary.mark:
-                leaves = leaves_of(self._host.claude.path(old.local))
-                if tip.header.summary.leaf not in leaves:
-                    tracked.pulled = Pulled(old.tip, leaves, files[TRANSCRIPT].size)
-        return tracked
+    def _new_state(self, files: dict[str, FileState], ref: str) -> SessionState:
+        target, old, branch = self._target, self._old, self._target.branch
+        tip, card, pulled = branch.tip, CardState(), None
+        if old and (not branch.ancestry or branch.contains(old.summary.mark)):
+            card = replace(old.card, is_owed=False)
+        if old and self._action.stays and old.header and old.summary.mark != branch.summary.mark:
+            leaves = leaves_of(self._host.claude.path(old.local))
+            if branch.summary.leaf not in leaves:
+                pulled = Pulled(old.tip, leaves, files[TRANSCRIPT].size)
+        absorbed = tuple(sorted(other.tip.id for other in branch.absorbed))
+        return SessionState(
+            target.local.folder,
+            target.local.id,
+            self._objects.id,
+            target.here,
+            Stored(tip.lineage).at(tip, dict(files)),
+            LastRestore(target.added, absorbed, self._rules, pulled, target.pinned),
+            card,
+            ref=ref or tip.header.ref or (old.ref if old else ""),
+            labels=branch.labelled if absorbed else None,
+            generation=self._generation,
+        )
 
     def _require_unchanged(self) -> None:
         if (old := self._old) is None:
@@ -289,10 +245,9 @@ class Install:
                     shutil.copyfileobj(replaced, output)
 
 
-def save_stamped(host: Host, tracked: SessionState) -> None:
+def save_stamped(host: Host, state: SessionState) -> SessionState:
     """Save, with a signature that lets scans skip the session if every file is accounted for."""
-    files = host.claude.files(tracked.local, tracked.summary.slugs)
-    stamps = {path: known.stamp for path, known in tracked.files.items()}
+    files = host.claude.files(state.local, state.summary.slugs)
+    stamps = {path: known.stamp for path, known in state.files.items()}
     complete = all(stamps.get(path) == stamp_of(info) for path, info in files.items())
-    tracked.signature = signature_of(files) if complete else 0
-    host.db.save(tracked)
+    return host.db.save(replace(state, signature=signature_of(files) if complete else 0))

@@ -16,18 +16,18 @@ from sessync.sync.local.scan import stored_id
 from sessync.sync.local.session_state import SessionState
 from sessync.sync.local.siblings import is_sibling_of
 from sessync.sync.pull.install import save_stamped
-from sessync.sync.push.session import Mode, push_locked
+from sessync.sync.push.plan import Mode
+from sessync.sync.push.session import push_locked
 from sessync.system.processes import Liveness
 
 Whereabouts = Mapping[str, Sequence[LocalSession]]
 
 
 def index_sessions(host: Host) -> Whereabouts:
-    """For a run over many sessions, which would otherwise look for each in every folder."""
+    """Index the local copies, so that a run over many needn't seek each in every folder."""
     found: dict[str, list[LocalSession]] = {}
-    for folder in host.claude.folders():
-        for local in host.claude.sessions_in(folder):
-            found.setdefault(local.id, []).append(local)
+    for local in host.claude.sessions():
+        found.setdefault(local.id, []).append(local)
     return found
 
 
@@ -50,44 +50,37 @@ def pushed_copies(
     host: Host, objects: SessionObjects, found: list[LocalSession], *, dry_run: bool
 ) -> list[SessionState]:
     """Push these copies, and return their states."""
-    copies, writes = [], host.backend.requests["put"]
+    copies, commits = [], 0
     for local in found:
-        if not dry_run and objects.listing.deletions:
-            _doubt_if_deleted(host, objects, local)
-        if dry_run:
-            tracked = host.db.get(local)
-        elif (tracked := push_locked(host, local, objects.id, Mode.BEFORE_PULL)) is None:
-            raise UsageError(
-                f"The copy of session {local.id} on this host is in a project that the config "
-                "leaves out, so it can't be saved before it is replaced. Include the project, or "
-                "move that copy away."
+        state = host.db.get(local)
+        if not dry_run:
+            # A copy with nothing new never hears of a deletion, and would pass for stored.
+            stored = {segment.lineage for segment in objects.listing.segments}
+            is_gone = (
+                objects.listing.deletions and state and state.header and state.lineage not in stored
             )
-        if tracked:
-            copies.append(tracked)
-    if copies and (host.backend.requests["put"] != writes or not _are_listed(objects, copies)):
+            mode = Mode.BEFORE_PULL | Mode.COMPARE if is_gone else Mode.BEFORE_PULL
+            if (pushed := push_locked(host, local, objects.id, mode)) is None:
+                raise UsageError(
+                    f"The copy of session {local.id} on this host is in a project that the config "
+                    "leaves out, so it can't be saved before it is replaced. Include the project, "
+                    "or move that copy away."
+                )
+            state, commits = pushed.state, commits + pushed.commits
+        copies += [state] if state else []
+    # Another process may also have pushed since the listing, while this one waited for the lock.
+    tips = {segment.tip for segment in objects.listing.segments}
+    if commits or any(copy.header and copy.tip not in tips for copy in copies):
         objects.refresh()
     scopes = {item.lineage.scope for item in objects.listing.items}
     return [copy for copy in copies if copy.lineage.scope in scopes or not copy.header]
 
 
-def _are_listed(objects: SessionObjects, copies: list[SessionState]) -> bool:
-    """Another process may have pushed since the listing, while this one waited for the lock."""
-    tips = {segment.tip for segment in objects.listing.segments}
-    return all(copy.tip in tips for copy in copies if copy.header)
-
-
-def _doubt_if_deleted(host: Host, objects: SessionObjects, local: LocalSession) -> None:
-    """A copy with nothing new never hears of a deletion, and would pass for stored."""
-    tracked, stored = host.db.get(local), {s.lineage for s in objects.listing.segments}
-    if tracked and tracked.header and tracked.lineage not in stored:
-        host.db.save(msgspec.structs.replace(tracked, suspect=True))
-
-
-def freshen(host: Host, tracked: SessionState, transcript_mtime: float | None) -> None:
+def freshen(host: Host, state: SessionState, transcript_mtime: float | None) -> None:
     """Keep a session that was already here clear of the sweep, as if it had just been restored."""
-    now = host.clock()
-    for logical, known in tracked.files.items():
-        path = host.claude.path(tracked.local, logical)
+    now, files = host.clock(), dict(state.files)
+    for logical, known in state.files.items():
+        path = host.claude.path(state.local, logical)
         mtime = transcript_mtime if logical == TRANSCRIPT else now
         with contextlib.suppress(FileNotFoundError):
             if is_backup(logical):
@@ -96,15 +89,15 @@ def freshen(host: Host, tracked: SessionState, transcript_mtime: float | None) -
                 unchanged = known.stamp == stamp_of(path.lstat())
                 os.utime(path, (mtime, mtime), follow_symlinks=False)
                 if unchanged and (info := path.lstat()).st_size == known.size:
-                    tracked.files[logical] = msgspec.structs.replace(known, stamp=stamp_of(info))
-    save_stamped(host, tracked)
+                    files[logical] = msgspec.structs.replace(known, stamp=stamp_of(info))
+    save_stamped(host, state.with_stored(files=files))
 
 
 def remove_copy(host: Host, copy: SessionState, *, keeping: LocalSession, force: bool) -> None:
     """Remove the files of a copy that the store holds in full, but for those ``keeping`` uses."""
     claude = host.claude
     may_be_open = liveness(claude.root, copy.id) > (Liveness.UNKNOWN if force else Liveness.CLOSED)
-    if copy.deleted or may_be_open or copy.local == keeping:
+    if copy.stored.deleted or may_be_open:
         return
     for logical in sorted(copy.files, key=lambda logical: logical != TRANSCRIPT):
         path = claude.path(copy.local, logical)

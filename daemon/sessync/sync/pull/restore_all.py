@@ -14,18 +14,15 @@ from sessync.sync.local.batch import Outcome, each
 from sessync.sync.local.host import Host
 from sessync.sync.memory import bindings as memory
 from sessync.sync.pull.local_copies import index_sessions
+from sessync.sync.pull.plan import Purpose
 from sessync.sync.pull.restore import ExcludedProjectError, Request, Restored, restore
 
 
-def restore_all(
-    host: Host, request: Request, rules: tuple[tuple[str, str], ...] = ()
-) -> tuple[list[Restored], Outcome]:
-    """Sessions keep the order of their last activity, which ``claude --continue`` goes by."""
-    request = replace(
-        request, by_name=False, with_memory=False, heed_filters=True, index=index_sessions(host)
-    )
+def restore_all(host: Host, request: Request) -> tuple[list[Restored], Outcome]:
+    """Restore them in the order of their last activity, which ``claude --continue`` goes by."""
+    request = replace(request, purpose=Purpose.BULK, index=index_sessions(host))
     if request.cwd:
-        cards = finding.list_sessions(host, finding.Query(request.cwd, rules))
+        cards = finding.list_sessions(host, finding.Query(request.cwd, request.locator.given_rules))
         stored = [finding.objects_of(host, card) for card in cards]
     else:
         # The objects themselves are listed, since a session may have lost its card.

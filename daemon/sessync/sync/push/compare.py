@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import BinaryIO
 
 from sessync.claude.entries import MAX_LINE_BYTES, is_added
-from sessync.errors import DamagedError
 from sessync.remap.lines import same_but_for_paths
 from sessync.store.commit import Commit, Record
 from sessync.store.names import Segment
@@ -58,11 +57,7 @@ def walk(
     branch_points = {segment.parent for segment in segments}
     for segment in objects.ahead(segments):
         cursors = at.get(segment.parent)
-        try:
-            commits = objects.read(segment)
-        except DamagedError:
-            continue  # Nothing can be built on it, and it must not stop this host's own push.
-        for commit in commits:
+        for commit in objects.read(segment):
             if cursors is None:
                 cursors = at.get(commit.id)
                 continue

@@ -1,265 +1,239 @@
-"""Find where local files stand in the commit tree, when local state can't say.
+"""Find the commit that a push builds on, and the part of each file that it already holds.
 
-This serves a first sync, lost or cloned state, a lost reply, a rewritten transcript and a damaged
-store alike. The result is a commit to build on, and the part of each file that it already holds.
+One comparison serves a first sync, lost or cloned state, a lost reply, a rewritten transcript and a
+damaged store alike. No state is saved here.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from pathlib import Path
+import contextlib
+import dataclasses
 
-import msgspec
+from msgspec.structs import replace
 
-from sessync.claude.entries import read_entries, without_added
-from sessync.claude.files import TRANSCRIPT, Stats
-from sessync.claude.summary import Summarizer, Summary, split_marks
-from sessync.store.commit import ROOT
-from sessync.store.names import Segment, without_packed
+from sessync.claude.files import TRANSCRIPT
+from sessync.claude.summary import Summarizer, Summary
+from sessync.errors import DamagedError
+from sessync.store.cards import CardState, lacks_card
+from sessync.store.deletion import deleted_marks
+from sessync.store.names import Lineage, Segment, without_packed
 from sessync.store.objects import Node, SessionObjects
-from sessync.store.tree import Tree, load_tree
-from sessync.sync.local.file_state import OUTDATED, Change, FileState, measure
+from sessync.store.tree import around_damage, load_tree
+from sessync.sync.local.file_state import OUTDATED, Change, FileState, compare, measure, set_aside
 from sessync.sync.local.host import Host
-from sessync.sync.local.session_state import SessionState
-from sessync.sync.push.compare import ABSENT, UNKNOWN, Cursor, Cursors, walk
-from sessync.system.files import chunks, open_own
-
-_ADDED_BYTES = 4096
-
-
-@dataclass(frozen=True, slots=True)
-class Rewrite:
-    """The next commit keeps this many of the tip's lines, and goes on from this summary."""
-
-    keep: int
-    summary: Summary
+from sessync.sync.local.session_state import SessionState, Stored
+from sessync.sync.local.stale_cli import Continues
+from sessync.sync.push.compare import ABSENT, UNKNOWN, Cursor, Cursors
+from sessync.sync.push.observe import Observed
+from sessync.sync.push.plan import Base, ChangedMeanwhileError, Check, Cut
+from sessync.sync.push.rewrites import replaced_tip, summary_of_kept
+from sessync.sync.push.survey import Survey
 
 
-@dataclass(slots=True)
-class _Survey:
-    base: Node | None
-    """The commit whose transcript is the longest prefix of the local one."""
-    cursors: Cursors
-    transcript_at: dict[str, Cursor] = field(default_factory=dict)
-    stored: set[str] = field(default_factory=set)
-    """Files whose every local byte is in some version."""
+def find_base(
+    host: Host, objects: SessionObjects, state: SessionState, seen: Observed, check: Check
+) -> Base:
+    """Check the state against the store as far as ``check`` says, going round damaged objects."""
+    if check is Check.TRUST:
+        return Base(objects, state, seen.files)
+
+    def find() -> Base:
+        own = (
+            objects
+            if state.header or objects.listing.items
+            else _tenant(host, objects, state, seen)
+        )
+        lineage = (
+            state.lineage if state.lineage.scope and own is objects else Lineage(own.scope or "")
+        )
+        return _Search(host, own, state.with_stored(lineage=lineage), seen).run(check)
+
+    base = objects.retry_if_listing_changed(lambda: around_damage(objects, find, whole=False))
+    found = replace(base.state, needs_compare=False)
+    if seen.continues is Continues.FROM_OLD_TIP or seen.changes[TRANSCRIPT] is Change.REWRITTEN:
+        found = found.with_restored(pulled=None)
+    return dataclasses.replace(base, state=found)
 
 
-class Reconciler:
+def chain_is_whole(objects: SessionObjects, state: SessionState) -> bool:
+    """Whether the listing leads from a root to the state's tip, and that may be extended."""
+    try:
+        objects.chain(state.tip, state.depth)
+    except DamagedError:
+        return False
+    return objects.listing.is_open(state.lineage)
+
+
+def _tenant(
+    host: Host, objects: SessionObjects, state: SessionState, seen: Observed
+) -> SessionObjects:
+    """A session that began in the SDK adapter, and was restored here before state was lost."""
+    for other in objects.sessions():
+        segments = _open_segments(other, *load_tree(other).unreadable)
+        survey = Survey(host, state, seen.files).run(other, segments, None, {})
+        if TRANSCRIPT in survey.stored or survey.cursors.get(TRANSCRIPT, UNKNOWN).offset:
+            return other
+        mark = survey.summarize(Summarizer()).take()[0].mark
+        if mark and mark in deleted_marks(other, other.listing.deletions):
+            return other
+    return objects
+
+
+def _open_segments(objects: SessionObjects, *unreadable: Segment) -> list[Segment]:
+    listing = objects.listing
+    return without_packed(
+        {s for s in listing.segments if listing.is_open(s.lineage)} - {*unreadable}
+    )
+
+
+class _Search:
     def __init__(
-        self, host: Host, objects: SessionObjects, tracked: SessionState, files: Stats
+        self, host: Host, objects: SessionObjects, state: SessionState, seen: Observed
     ) -> None:
-        self._host, self._objects, self._tracked, self._files = host, objects, tracked, files
-        self._transcript = host.claude.path(tracked.local)
+        self._host, self._objects, self._state, self._seen = host, objects, state, seen
+        self._survey = Survey(host, state, seen.files)
 
-    def catch_up(self, changes: dict[str, Change]) -> None:
-        """Move past those of the tip's descendants that the local files already hold."""
-        tracked = self._tracked
-        intact = {
-            path: Cursor(line_start=known.size - known.open_line, offset=known.size)
-            for path, known in tracked.files.items()
-            if changes.get(path, Change.REWRITTEN) is not Change.REWRITTEN and not known.source
-        }
-        later = [s for s in self._open_segments(Tree()) if s.depth > tracked.depth]
-        survey = self._survey(later, tracked.node, intact)
-        survey.stored |= {path for path, change in changes.items() if change is Change.NONE}
-        if survey.cursors is not intact or changes[TRANSCRIPT] is not Change.NONE:
-            self._adopt(survey, unchanged=intact)
-        tracked.wants_pull = True
+    def run(self, check: Check) -> Base:
+        objects, state, listing = self._objects, self._state, self._objects.listing
+        if check is Check.LIST and chain_is_whole(objects, state):
+            has_later = any(segment.depth > state.depth for segment in listing.segments)
+            return self._base(self._catch_up() if has_later else state)
+        if state.header and not listing.items:
+            self._host.recheck_store()
+        if listing.deletions and not (state.header and listing.is_open(state.lineage)):
+            # Such as a commit that this host wrote before it had heard of the deletion.
+            objects.store.delete_if_allowed([objects.prefix + i.name for i in listing.left_behind])
+            mark = self._survey.summarize(Summarizer()).take()[0].mark
+            if mark in deleted_marks(objects, listing.deletions):
+                return self._base(self._staying_deleted())
+            state = replace(state, stored=state.stored.at(None, state.files))
+        lineage = Lineage(state.lineage.scope, max(listing.open_epoch, state.lineage.epoch))
+        return self._compare(state.with_stored(lineage=lineage, deleted=False))
 
-    def from_scratch(self, *, rewritten: bool, stale_cli: bool) -> Rewrite | None:
-        """Compare with every stored version.
+    def _base(self, state: SessionState, cut: Cut | None = None) -> Base:
+        return Base(self._objects, state, self._survey.files, cut)
 
-        ``rewritten`` says that the transcript no longer starts with what the tip holds.
-        ``stale_cli`` says that its new lines go on from where it stood before the last pull.
-        """
-        tracked, tree = self._tracked, load_tree(self._objects)
-        # The plans are found by slugs, which a copy with no state has yet to learn.
-        slugs = {slug for node in tree.nodes.values() for slug in node.header.summary.slugs}
-        if slugs - set(tracked.summary.slugs):
-            self._files.update(self._host.claude.files(tracked.local, slugs) | self._files)
-        survey = self._survey(self._open_segments(tree), None, {})
-        old, old_cursor = tracked.node, survey.transcript_at.get(tracked.tip)
-        is_there = TRANSCRIPT in survey.stored
-        tracked.wants_pull = bool(tree.nodes)
-
-        if stale_cli and tracked.pulled and not is_there:
-            fork_point = tree.nodes.get(tracked.pulled.tip)
-            if fork_point and fork_point.id in survey.transcript_at:
-                return self._branch_off(fork_point, survey, tracked.pulled.size)
-        if old and old_cursor is None and not rewritten and not tracked.deleted:
-            tracked.replaces = (*tracked.replaces, old.id)
-        if survey.transcript_at and (replaced := self._replaced(tree, survey, rewritten)):
-            return self._rewrite(replaced, survey)
-        if rewritten:
-            tracked.card_objects = ()  # They stay with the branch that this copy has left.
-        self._adopt(survey, unchanged={})
-        return None
-
-    def shares_history(self) -> bool:
-        survey = self._survey(self._open_segments(load_tree(self._objects)), None, {})
-        return TRANSCRIPT in survey.stored or survey.cursors.get(TRANSCRIPT, UNKNOWN).offset > 0
-
-    def conversation(self) -> tuple[Summary, set[bytes]]:
-        summarizer = Summarizer()
-        for chunk in self._read(0, self._files[TRANSCRIPT].st_size):
-            summarizer.feed(chunk)
-        summary, marks = summarizer.take()
-        return summary, set(split_marks(marks))
-
-    def _open_segments(self, tree: Tree) -> list[Segment]:
-        listing = self._objects.listing
-        return without_packed(
-            s for s in listing.segments if listing.is_open(s.lineage) and s not in tree.unreadable
+    def _staying_deleted(self) -> SessionState:
+        state, survey = self._state, self._survey
+        self._objects.store.delete_if_allowed(state.card.objects)
+        files = {path: measure(survey.path(path), i.st_size) for path, i in survey.files.items()}
+        return replace(
+            state.with_restored(pulled=None),
+            stored=Stored(state.lineage, files=files, deleted=True),
+            card=CardState(),
+            needs_verify=False,
+            wants_pull=False,
         )
 
-    def _survey(self, segments: list[Segment], start: Node | None, cursors: Cursors) -> _Survey:
-        survey = _Survey(start, cursors)
-        best = (cursors.get(TRANSCRIPT, Cursor()).offset, start.header.depth if start else 0)
-        origin = (start.id if start else ROOT, cursors)
-        for node, at in walk(self._objects, segments, origin, self._locate):
-            transcript = survey.transcript_at[node.id] = at.get(TRANSCRIPT, Cursor())
-            for path in {record.path for record in node.header.records} & self._files.keys():
-                if at[path].covers or self._holds_all(path, at[path]):
-                    survey.stored.add(path)
-            if (
-                self._can_build_on(node, transcript)
-                and (transcript.offset, node.header.depth) > best
-            ):
-                best = (transcript.offset, node.header.depth)
-                survey.base, survey.cursors = node, at
-        return survey
+    def _catch_up(self) -> SessionState:
+        """Move past those of the tip's descendants that the local files already hold."""
+        state, changes = replace(self._state, wants_pull=True), self._seen.changes
+        intact = {
+            path: Cursor(line_start=known.size - known.open_line, offset=known.size)
+            for path, known in state.files.items()
+            if changes.get(path, Change.REWRITTEN) is not Change.REWRITTEN and not known.source
+        }
+        later = [s for s in _open_segments(self._objects) if s.depth > state.depth]
+        before = self._measure_all(later, intact)
+        survey = self._survey.run(self._objects, later, state.node, intact)
+        survey.stored |= {path for path, change in changes.items() if change is Change.NONE}
+        if survey.cursors is not intact or changes[TRANSCRIPT] is not Change.NONE:
+            state = self._adopt(state, unchanged=intact)
+        self._require_steady(before)
+        return state
 
-    def _can_build_on(self, node: Node, cursor: Cursor) -> bool:
-        """A line is remapped from the origin that began it, so no other place may finish it."""
-        is_own = node.header.origin.cwd in self._tracked.origin.dirs
-        whole_lines = cursor.offset == cursor.line_start
-        return cursor.is_prefix and (whole_lines or is_own or self._holds_all(TRANSCRIPT, cursor))
+    def _compare(self, state: SessionState) -> Base:
+        """Compare the files with every stored version."""
+        tree, survey, pulled = load_tree(self._objects), self._survey, state.restored.pulled
+        # The plans are found by slugs, which a copy with no state has yet to learn.
+        slugs = {slug for node in tree.nodes.values() for slug in node.header.summary.slugs}
+        if slugs - set(state.summary.slugs):
+            survey.files = self._host.claude.files(state.local, slugs) | survey.files
+        segments = _open_segments(self._objects, *tree.unreadable)
+        before = self._measure_all(segments, {})
+        at = survey.run(self._objects, segments, None, {}).transcript_at
+        state = replace(state, wants_pull=bool(tree.nodes))
+        rewritten = self._seen.changes[TRANSCRIPT] is Change.REWRITTEN and TRANSCRIPT in state.files
+        has_left = replace(state.card, objects=())  # Its cards stay with the branch that it was on.
 
-    def _holds_all(self, path: str, cursor: Cursor) -> bool:
-        size = self._files[path].st_size
-        if not cursor.is_prefix or cursor.offset >= size:
-            return cursor.is_prefix
-        is_near_end = path == TRANSCRIPT and size - cursor.offset < _ADDED_BYTES
-        return is_near_end and not without_added(b"".join(self._read(cursor.offset, size)))
+        is_stale = (
+            self._seen.continues is Continues.FROM_OLD_TIP and TRANSCRIPT not in survey.stored
+        )
+        if is_stale and pulled and pulled.tip in at and (parted := tree.nodes.get(pulled.tip)):
+            summary = replace(parted.header.summary, lines=at[parted.id].matched)
+            base = self._cut(replace(state, card=has_left), parted, summary, pulled.size)
+        else:
+            if state.header and state.tip not in at and not rewritten:
+                state = state.with_stored(replaces=(*state.stored.replaces, state.tip))
+            if at and (tip := replaced_tip(tree, survey, state, rewritten)):
+                base = self._cut(state, tip, summary_of_kept(survey, tip, at[tip.id].line_start))
+            else:
+                state = replace(state, card=has_left) if rewritten else state
+                base = self._base(self._adopt(state, unchanged={}))
+        self._require_steady(before)
+        return base
 
-    def _replaced(self, tree: Tree, survey: _Survey, rewritten: bool) -> Node | None:
-        """The tip that the local transcript is a new version of, rather than a branch beside."""
-        tracked, at = self._tracked, survey.transcript_at
-        shared = survey.cursors.get(TRANSCRIPT, Cursor()).offset
-        own = tree.nodes.get(tracked.tip) if rewritten and not tracked.behind else None
-        candidates = [
-            node
-            for node in ([own] if own else [fork.tip for fork in tree.conversations])
-            if node.id in at and not at[node.id].is_prefix and at[node.id].offset >= shared
-        ]
-        if not candidates or (TRANSCRIPT in survey.stored and not own):
-            return None
-        summary, marks = self.conversation()
-        for node in candidates:
-            cursor, stored = at[node.id], node.header.summary
-            if not summary.messages and stored.messages:
-                continue
-            if own and self._lacks_only_last_line(stored, cursor, TRANSCRIPT in survey.stored):
-                return node
-            if TRANSCRIPT in survey.stored or not stored.messages:
-                continue
-            if (own or stored.mark not in marks) and self._descends_from(stored, cursor, own):
-                return node
-        return None
+    def _cut(self, state: SessionState, node: Node, summary: Summary, unloaded: int = 0) -> Base:
+        survey, cursor = self._survey, self._survey.transcript_at[node.id]
+        kept, files = measure(survey.path(TRANSCRIPT), cursor.line_start), state.files
+        if node.id != state.tip or state.needs_compare:
+            files = self._absent() | {path: self._elsewhere(path) for path in survey.stored}
+        stored = state.stored.at(node, {**files, TRANSCRIPT: kept})
+        stored = replace(stored, ends_mid_commit=False, unloaded_bytes=unloaded)
+        state = self._following_project(replace(state, stored=stored), 0, kept.size)
+        return self._base(state, Cut(cursor.matched, kept, summary))
 
-    def _lacks_only_last_line(self, stored: Summary, cursor: Cursor, ends_there: bool) -> bool:
-        """If a prompt is gone and other lines follow, an older copy was more likely continued."""
-        missing = cursor.lines - cursor.matched + bool(self._tracked.files[TRANSCRIPT].open_line)
-        ended_in_prompt = stored.messages and stored.prompt_mark == stored.mark
-        return missing <= 1 and cursor.matched > 0 and (ends_there or not ended_in_prompt)
-
-    def _descends_from(self, stored: Summary, cursor: Cursor, own: Node | None) -> bool:
-        """An edit or a compaction keeps the last message, or names it. An older copy does not."""
-        with open_own(self._transcript) as file:
-            for entry in read_entries(file):
-                if stored.leaf in (entry.uuid, entry.logical_parent_uuid):
-                    return True
-                is_new = file.tell() > cursor.line_start
-                if own and is_new and entry.subtype == "compact_boundary":
-                    return True
-        return False
-
-    def _rewrite(self, tip: Node, survey: _Survey) -> Rewrite:
-        cursor, old = survey.transcript_at[tip.id], tip.header.summary
-        # Seeded so that a title which is merely written again keeps the time it was set.
-        kept = ("title", "title_at", "tag", "tag_at", "prompt_mark", "prompt_at", "first_prompt")
-        summarizer = Summarizer(Summary(**{name: getattr(old, name) for name in kept}))
-        for chunk in self._read(0, cursor.line_start):
-            summarizer.feed(chunk)
-        self._restart_from(tip, cursor, survey)
-        return Rewrite(cursor.matched, summarizer.take()[0])
-
-    def _branch_off(self, fork_point: Node, survey: _Survey, unheard: int) -> Rewrite:
-        cursor = survey.transcript_at[fork_point.id]
-        self._restart_from(fork_point, cursor, survey)
-        self._tracked.unheard, self._tracked.card_objects = unheard, ()
-        summary = msgspec.structs.replace(fork_point.header.summary, lines=cursor.matched)
-        return Rewrite(cursor.matched, summary)
-
-    def _restart_from(self, node: Node, cursor: Cursor, survey: _Survey) -> None:
-        tracked = self._tracked
-        if node.id != tracked.tip or tracked.suspect:
-            tracked.files = _absent(survey) | {
-                path: self._elsewhere(path) for path in survey.stored
-            }
-        tracked.files[TRANSCRIPT] = measure(self._transcript, cursor.line_start)
-        tracked.move_to(node)
-        tracked.behind, tracked.unheard = False, 0
-        self._follow_project(0, cursor.line_start)
-
-    def _adopt(self, survey: _Survey, unchanged: Cursors) -> None:
-        tracked = self._tracked
-        deleted_here = {p: known for p, known in tracked.files.items() if p not in self._files}
-        files = (deleted_here if unchanged else {}) | _absent(survey)
-        scanned = tracked.files[TRANSCRIPT].size if unchanged else 0
-        for path in self._files:
+    def _adopt(self, state: SessionState, unchanged: Cursors) -> SessionState:
+        """Stand on the survey's base. ``unchanged`` are the cursors that it started from."""
+        survey = self._survey
+        deleted_here = {p: known for p, known in state.files.items() if p not in survey.files}
+        files = (deleted_here if unchanged else {}) | self._absent()
+        for path, info in survey.files.items():
             cursor = survey.cursors.get(path, UNKNOWN)
-            if path in survey.stored and not self._holds_all(path, cursor):
+            if path in survey.stored and not survey.holds_all(path, cursor):
                 files[path] = self._elsewhere(path)
             elif cursor is unchanged.get(path):
-                files[path] = tracked.files[path]
+                files[path] = state.files[path]
             elif cursor.is_prefix:
-                size = self._files[path].st_size if self._holds_all(path, cursor) else cursor.offset
-                files[path] = measure(self._host.claude.path(tracked.local, path), size)
-        tracked.files, tracked.unheard = files, 0
-        tracked.behind = bool(files.get(TRANSCRIPT, FileState()).source)
-        end = files.get(TRANSCRIPT, FileState()).size
-        if not tracked.behind and (held := survey.cursors.get(TRANSCRIPT, UNKNOWN).offset) < end:
-            tracked.added = b"".join(self._read(held, end))
-        tracked.move_to(survey.base)
-        self._follow_project(scanned, end)
-        if survey.base and survey.base.header.origin.host == self._host.settings.host:
-            # This host may have died between the commit and its card.
-            listing = self._objects.listing
-            is_last = all(s.depth <= tracked.depth for s in listing.segments)
-            witnessed = any(witness.commit == tracked.tip for witness in listing.witnesses)
-            tracked.card_owed |= is_last and not witnessed
+                size = info.st_size if survey.holds_all(path, cursor) else cursor.offset
+                files[path] = measure(survey.path(path), size)
+
+        scanned = state.files[TRANSCRIPT].size if unchanged else 0
+        transcript = files.get(TRANSCRIPT, FileState())
+        held = survey.cursors.get(TRANSCRIPT, UNKNOWN).offset
+        if not transcript.source and held < transcript.size:
+            state = state.with_restored(added=b"".join(survey.read(held, transcript.size)))
+        stored = state.stored.at(survey.base, files)
+        stored = replace(stored, unloaded_bytes=0, ends_mid_commit=bool(transcript.source))
+        is_owed = survey.base and lacks_card(self._objects, survey.base, self._host.settings.host)
+        state = replace(state, stored=stored, card=state.card.owed(bool(is_owed)))
+        return self._following_project(state, scanned, transcript.size)
+
+    def _absent(self) -> dict[str, FileState]:
+        paths = (path for path, cursor in self._survey.cursors.items() if cursor is ABSENT)
+        return dict.fromkeys(paths, FileState(source=OUTDATED))
 
     def _elsewhere(self, path: str) -> FileState:
-        local = self._host.claude.path(self._tracked.local, path)
-        return msgspec.structs.replace(measure(local, self._files[path].st_size), source=OUTDATED)
+        return set_aside(self._survey.path(path), OUTDATED, self._survey.files[path].st_size)
 
-    def _follow_project(self, start: int, end: int) -> None:
-        tracked, origin = self._tracked, self._tracked.origin
-        summarizer = Summarizer(folder=tracked.folder, cwd=origin.cwd, dirs=origin.dirs)
-        for chunk in self._read(start, end):
-            summarizer.feed(chunk)
-        cwd, dirs = summarizer.cwd or "", tuple(summarizer.dirs)
-        tracked.origin = msgspec.structs.replace(origin, cwd=cwd, dirs=dirs)
+    def _following_project(self, state: SessionState, start: int, end: int) -> SessionState:
+        origin = state.origin
+        follower = Summarizer(folder=state.folder, cwd=origin.cwd, dirs=origin.dirs)
+        self._survey.summarize(follower, start, end)
+        return replace(
+            state, origin=replace(origin, cwd=follower.cwd or "", dirs=(*follower.dirs,))
+        )
 
-    def _read(self, start: int, end: int) -> Iterator[bytes]:
-        with open_own(self._transcript) as file:
-            yield from chunks(file, start, end)
+    def _measure_all(self, segments: list[Segment], intact: Cursors) -> dict[str, FileState]:
+        """The files before a survey, for ``_require_steady``."""
+        found = {}
+        for path, info in self._survey.files.items() if segments else ():
+            known = self._state.files[path] if path in intact else None
+            with contextlib.suppress(OSError):  # Then it can't be adopted either.
+                found[path] = measure(self._survey.path(path), info.st_size, known)
+        return found
 
-    def _locate(self, path: str) -> Path | None:
-        return self._host.claude.path(self._tracked.local, path) if path in self._files else None
-
-
-def _absent(survey: _Survey) -> dict[str, FileState]:
-    paths = (path for path, cursor in survey.cursors.items() if cursor is ABSENT)
-    return dict.fromkeys(paths, FileState(source=OUTDATED))
+    def _require_steady(self, before: dict[str, FileState]) -> None:
+        """Require that the files have only grown, or what is measured isn't what was compared."""
+        for logical, known in before.items():
+            path = self._survey.path(logical)
+            if compare(path, path.lstat(), known, quick=False) is Change.REWRITTEN:
+                raise ChangedMeanwhileError

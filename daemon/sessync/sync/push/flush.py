@@ -12,7 +12,8 @@ from sessync.sync.local.batch import SESSIONS_AT_ONCE, Outcome, each, record
 from sessync.sync.local.host import Host
 from sessync.sync.local.scan import Pending, pending
 from sessync.sync.memory import bindings as memory
-from sessync.sync.push.session import Mode, push
+from sessync.sync.push.plan import Mode
+from sessync.sync.push.session import push
 
 _MANY = 8
 

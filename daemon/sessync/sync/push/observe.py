@@ -1,0 +1,67 @@
+"""How a session's files differ from its state. Only local files are read."""
+
+import errno
+import re
+import time
+from dataclasses import dataclass, field
+
+from sessync.claude.files import TRANSCRIPT, LocalSession, Stats, is_shared
+from sessync.sync.local.file_state import KEPT, OUTDATED, Change, FileState, compare, set_aside
+from sessync.sync.local.host import Host
+from sessync.sync.local.session_state import SessionState
+from sessync.sync.local.stale_cli import Continues, continuation
+
+_NOT_UTF_8 = re.compile("[\udc80-\udcff]")
+
+
+@dataclass(slots=True)
+class Observed:
+    is_quick: bool
+    """Large files that have grown were checked only where their stored part ends."""
+    began_ns: int = field(default_factory=time.time_ns)
+    files: Stats = field(default_factory=dict)
+    changes: dict[str, Change] = field(default_factory=dict)
+    unreadable: dict[str, OSError] = field(default_factory=dict)
+    removed: list[str] = field(default_factory=list)
+    """Tasks that the CLI deleted. The sweep takes the whole folder, which removes nothing."""
+    not_own: dict[str, FileState] = field(default_factory=dict)
+    """Files that an idle sibling shares with the main copy, which changed them."""
+    was_overtaken: bool = False
+    """A side file was replaced before it could be sent."""
+    continues: Continues = Continues.NOT_YET_KNOWN
+
+    @property
+    def has_news(self) -> bool:
+        return bool(self.removed or set(self.changes.values()) - {Change.NONE})
+
+
+def observe(host: Host, state: SessionState, files: Stats, *, quick: bool) -> Observed:
+    """Compare ``files``, which include the transcript, with what ``state`` says is stored."""
+    claude, seen = host.claude, Observed(quick)
+    for path, info in files.items():
+        try:
+            if _NOT_UTF_8.search(path):
+                raise OSError(errno.EILSEQ, "its name isn't valid UTF-8")
+            place = claude.path(state.local, path)
+            seen.changes[path] = compare(place, info, state.files.get(path), quick=quick)
+            seen.files[path] = info
+        except OSError as error:
+            if path == TRANSCRIPT:
+                raise
+            if not isinstance(error, FileNotFoundError):
+                seen.unreadable[path] = error
+
+    main, change = LocalSession(state.folder, state.session), seen.changes[TRANSCRIPT]
+    if state.is_sibling and change is Change.NONE and claude.has(main):
+        for path in filter(is_shared, seen.changes):
+            if seen.changes[path] is not Change.NONE:
+                seen.not_own[path] = set_aside(claude.path(main, path), KEPT)
+                seen.changes[path] = Change.NONE
+    if state.restored.pulled and change is Change.APPENDED:
+        seen.continues = continuation(claude.path(state.local), state.restored.pulled)
+
+    had = {path for path, known in state.files.items() if known.source != OUTDATED}
+    gone = [p for p in had - seen.files.keys() - seen.unreadable.keys() if p.startswith("tasks/")]
+    if gone and claude.path(state.local, "tasks/").is_dir():
+        seen.removed = sorted(gone)
+    return seen
