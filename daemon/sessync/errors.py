@@ -1,28 +1,28 @@
-"""Every failure that sessync expects. The message names the remedy, the class the exit status."""
+"""Every failure that sessync expects. The message names the remedy, the class the status."""
 
 
 class SessyncError(Exception):
     """A failure with a message fit for a person."""
 
-    exit_code = 1
+    exit_code, http_status = 1, 500
 
 
 class UsageError(SessyncError):
     """Bad arguments or configuration."""
 
-    exit_code = 2
+    exit_code, http_status = 2, 400
 
 
 class NoSuchSessionError(SessyncError):
     """The store has no such session, ref or version."""
 
-    exit_code = 3
+    exit_code, http_status = 3, 404
 
 
 class StoreUnavailableError(SessyncError):
     """The store can't be reached, or refused the request."""
 
-    exit_code = 4
+    exit_code, http_status = 4, 503
 
 
 class AccessDeniedError(StoreUnavailableError):
@@ -32,7 +32,7 @@ class AccessDeniedError(StoreUnavailableError):
 class SessionLiveError(SessyncError):
     """Claude Code has the session open, so its files were left alone."""
 
-    exit_code = 5
+    exit_code, http_status = 5, 409
 
 
 class DamagedError(SessyncError):

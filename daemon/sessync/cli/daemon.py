@@ -18,12 +18,8 @@ from sessync.settings import Settings
 @click.command("daemon")
 @click.option("--no-follow", is_flag=True, help="Only mirror; pull nothing.")
 @click.option("--listen", metavar="HOST:PORT", help="Serve the HTTP API on TCP too.")
-@click.option(
-    "--ref", metavar="NAME", callback=options.not_blank, help="Be the sidecar of this ref's job."
-)
-@click.option(
-    "--cwd", metavar="DIR", callback=options.not_blank, help="With --ref: the agent's directory."
-)
+@options.text("--ref", "NAME", "Be the sidecar of this ref's job.")
+@options.text("--cwd", "DIR", "With --ref: the agent's directory.")
 @options.map_option
 @click.option("--force", is_flag=True, help="With --ref: restore even if Claude may be running.")
 @click.option(

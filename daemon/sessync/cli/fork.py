@@ -9,11 +9,8 @@ from sessync.sync.find import resolve
 
 @click.command("fork")
 @click.argument("session_id", metavar="ID", callback=options.not_blank)
-@click.option(
-    "--at",
-    metavar="MESSAGE",
-    callback=options.not_blank,
-    help="The last message to keep: its uuid from `show`, or the start of it.",
+@options.text(
+    "--at", "MESSAGE", "The last message to keep: its uuid from `show`, or the start of it."
 )
 @click.option("--title", metavar="TITLE", help='[default: the original\'s, with "(fork)"]')
 @options.dry_run_option

@@ -8,7 +8,6 @@ import click
 from sessync.claude.hook_settings import EVENTS, SettingsFile, hook_command
 from sessync.cli import options, output
 from sessync.service.agent import hooks
-from sessync.settings import Settings
 from sessync.system.files import rewrite
 
 
@@ -31,7 +30,7 @@ def install(dry_run: bool) -> None:
 
     settings = options.settings()
     given_key(settings)  # A key typed in place of its file's path must not reach settings.json.
-    file, line = SettingsFile(settings.claude_dir), hook_command(executable(), _flags(settings))
+    file, line = SettingsFile(settings.claude_dir), hook_command(executable(), _flags())
     if (data := file.with_command(line)) is None:
         output.say(f"The hooks are already in {file.path}.")
     elif dry_run:
@@ -82,13 +81,5 @@ def executable() -> str:
     return os.path.abspath(sys.argv[0])
 
 
-def _flags(settings: Settings) -> list[str]:
-    """The shared options that were given, with paths that hold in any directory."""
-    resolved = {
-        "store": settings.store,
-        "claude_dir": settings.claude_dir,
-        "config": settings.config_file,
-        "key_file": settings.key_file,
-    }
-    given = sorted(options.given_flags().items())
-    return [f"--{name.replace('_', '-')}={resolved.get(name, text)}" for name, text in given]
+def _flags() -> list[str]:
+    return [f"{flag}={value}" for flag, value in options.repeated_flags().items()]

@@ -15,7 +15,7 @@ _DEFAULT_ROWS = 50
 
 
 @click.command("list")
-@click.option("--cwd", metavar="DIR", callback=options.not_blank, help="Only this project's.")
+@options.text("--cwd", "DIR", "Only this project's.")
 @click.option("--limit", type=click.IntRange(min=0), metavar="N", help="At most this many.")
 @click.option("--offset", type=click.IntRange(min=0), default=0, metavar="N", help="Skip these.")
 @click.option("--tag", metavar="TAG", help="Only those with this tag.")

@@ -36,6 +36,11 @@ map_option = click.option(
 )
 
 
+def text(flag: str, metavar: str, description: str) -> Callable[[F], F]:
+    """An option whose value can't be blank."""
+    return click.option(flag, metavar=metavar, callback=not_blank, help=description)
+
+
 def store_options(command: F) -> F:
     """Add the shared options. They are read through ``settings``, not passed as arguments."""
     for name, choices in reversed(_LOGGING.items()):
@@ -47,9 +52,9 @@ def store_options(command: F) -> F:
             expose_value=False,
             callback=_remember,
         )(command)
-    for name, (metavar, text) in reversed(_SETTINGS.items()):
+    for name, (metavar, description) in reversed(_SETTINGS.items()):
         option = click.option(
-            f"--{name}", metavar=metavar, help=text, expose_value=False, callback=_remember
+            f"--{name}", metavar=metavar, help=description, expose_value=False, callback=_remember
         )
         command = option(command)
     return command
@@ -70,6 +75,15 @@ def settings(*, config_may_be_missing: bool = False) -> "Settings":
     level, style = flags.pop("log_level", "info"), flags.pop("log_format", "text")
     log.configure(level, as_json=style == "json")
     return load_settings(**flags, config_may_be_missing=config_may_be_missing)
+
+
+def repeated_flags() -> dict[str, str]:
+    """The shared options that were given, by flag, with paths that hold in any directory."""
+    chosen = settings()
+    names = ("store", "claude_dir", "key_file")
+    paths = {"config": chosen.config_file} | {name: getattr(chosen, name) for name in names}
+    given = sorted(given_flags().items())
+    return {f"--{name.replace('_', '-')}": str(paths.get(name, value)) for name, value in given}
 
 
 def open_host() -> "Host":

@@ -16,7 +16,7 @@ from sessync.text import counted, plain
 @click.option(
     "--older-than", "since", metavar="AGE", required=True, callback=moment, help="Such as 90d."
 )
-@click.option("--cwd", metavar="DIR", callback=options.not_blank, help="Only this project's.")
+@options.text("--cwd", "DIR", "Only this project's.")
 @yes_option
 @options.dry_run_option
 @options.json_option

@@ -20,13 +20,11 @@ from sessync.text import counted, plain
 @click.command("restore")
 @click.argument("session_id", metavar="[ID]", required=False, callback=options.not_blank)
 @click.option("--latest", is_flag=True, help="This project's most recent session.")
-@click.option("--ref", metavar="NAME", callback=options.not_blank, help="The session of this ref.")
+@options.text("--ref", "NAME", "The session of this ref.")
 @click.option("--all", "every", is_flag=True, help="Every session, or with --cwd that project's.")
-@click.option("--cwd", metavar="DIR", callback=options.not_blank, help="The project's place here.")
+@options.text("--cwd", "DIR", "The project's place here.")
 @options.map_option
-@click.option(
-    "--at", metavar="COMMIT", callback=options.not_blank, help="A version, from `history`."
-)
+@options.text("--at", "COMMIT", "A version, from `history`.")
 @click.option("--if-exists", is_flag=True, help="Succeed, printing nothing, if there is none.")
 @click.option("--force", is_flag=True, help="Go on where it can't be known if Claude is running.")
 @options.dry_run_option

@@ -36,9 +36,9 @@ class _WithClaudeArguments(click.Command):
 
 @click.command("resume", cls=_WithClaudeArguments)
 @click.argument("session_id", metavar="[ID] [-- ARGS]", required=False, callback=options.not_blank)
-@click.option("--ref", metavar="NAME", callback=options.not_blank, help="Fork this ref's session.")
+@options.text("--ref", "NAME", "Fork this ref's session.")
 @click.option("--in-place", is_flag=True, help="With --ref: continue it, so that CI hears it too.")
-@click.option("--cwd", metavar="DIR", callback=options.not_blank, help="The project's place here.")
+@options.text("--cwd", "DIR", "The project's place here.")
 @options.map_option
 @click.option("--force", is_flag=True, help="Go on where it can't be known if Claude is running.")
 @options.store_options

@@ -25,10 +25,8 @@ _FORMATS = {
     "--limit", type=click.IntRange(min=0), metavar="N", help="At most this many messages."
 )
 @click.option("--offset", default=0, metavar="N", help="Skip these. -N starts N from the end.")
-@click.option("--agent", metavar="ID", callback=options.not_blank, help="A subagent's instead.")
-@click.option(
-    "--at", metavar="COMMIT", callback=options.not_blank, help="A version, from `history`."
-)
+@options.text("--agent", "ID", "A subagent's instead.")
+@options.text("--at", "COMMIT", "A version, from `history`.")
 @click.option("--earlier", is_flag=True, help="Also what a compaction replaced with a summary.")
 @click.option("--verbose", is_flag=True, help="Also thinking, and all of tools' input and output.")
 @click.option(

@@ -15,10 +15,8 @@ from sessync.text import counted, plain
 
 @click.command("sync")
 @click.argument("session_id", metavar="[ID]", required=False, callback=options.not_blank)
-@click.option(
-    "--ref", metavar="NAME", callback=options.not_blank, help="Send this job's work, and name it."
-)
-@click.option("--cwd", metavar="DIR", callback=options.not_blank, help="With --ref: its directory.")
+@options.text("--ref", "NAME", "Send this job's work, and name it.")
+@options.text("--cwd", "DIR", "With --ref: its directory.")
 @options.dry_run_option
 @options.json_option
 @options.store_options

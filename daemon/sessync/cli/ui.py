@@ -1,7 +1,5 @@
 """``sessync ui``"""
 
-import os
-
 import click
 
 from sessync.cli import options, output
@@ -27,15 +25,5 @@ def command(port: int) -> None:
         click.echo(link)
         output.say("Open this link in a browser. Ctrl-C stops the page.")
 
-    serve(options.open_host(), port, _store_flags(), announce)
-
-
-def _store_flags() -> list[str]:
-    """The flags that a command from the page needs, to mean the same store in any directory."""
-    flags = []
-    for name, value in options.given_flags().items():
-        if not name.startswith("log_"):
-            is_path = name in ("store", "claude_dir", "config", "key_file") and "://" not in value
-            whole = os.path.abspath(os.path.expanduser(value)) if is_path else value
-            flags += [f"--{name.replace('_', '-')}", whole]
-    return flags
+    flags = (pair for pair in options.repeated_flags().items() if not pair[0].startswith("--log-"))
+    serve(options.open_host(), port, [word for pair in flags for word in pair], announce)

@@ -12,8 +12,8 @@ import click
 from sessync.config import load_settings
 from sessync.errors import SessyncError, StoreUnavailableError
 from sessync.service.client import call_at
-from sessync.system.threads import Backoff
 from sessync.sync.local.state_dir import DAEMON_LOCK, socket_in
+from sessync.system.threads import Backoff
 
 _REPLY_SECONDS = 600
 

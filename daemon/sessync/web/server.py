@@ -35,17 +35,16 @@ _HEADERS = {
     "Cache-Control": "no-store",
 }
 _ASSETS = {"style.css": "text/css", "copy.js": "text/javascript", "icon.svg": "image/svg+xml"}
-_PROBLEMS: dict[type[Exception], tuple[int, str, str]] = {
-    errors.UsageError: (400, "That can't be shown", ""),
-    errors.NoSuchSessionError: (404, "Not in the store", ""),
+_PROBLEMS: dict[type[errors.SessyncError], tuple[str, str]] = {
+    errors.UsageError: ("That can't be shown", ""),
+    errors.NoSuchSessionError: ("Not in the store", ""),
     errors.StoreUnavailableError: (
-        503,
         "The store can't be reached",
         "Reload this page to try again. `sessync doctor` checks the connection and credentials.",
     ),
-    errors.WrongKeyError: (500, "The store needs its key", ""),
-    errors.DamagedError: (500, "Stored data is damaged", "`sessync check` names all damage."),
-    errors.SessyncError: (500, "Something went wrong", ""),
+    errors.WrongKeyError: ("The store needs its key", ""),
+    errors.DamagedError: ("Stored data is damaged", "`sessync check` names all damage."),
+    errors.SessyncError: ("Something went wrong", ""),
 }
 
 
@@ -131,9 +130,9 @@ async def _add_headers(_request: web.Request, response: web.StreamResponse) -> N
 
 
 def _explain(error: Exception) -> tuple[int, str, str, str]:
-    for kind, (status, heading, advice) in _PROBLEMS.items():
+    for kind, (heading, advice) in _PROBLEMS.items():
         if isinstance(error, kind):
-            return status, heading, str(error), advice
+            return error.http_status, heading, str(error), advice
     # The error's own words stay out of the log, since they may quote a transcript.
     log.error("a page failed", error=type(error).__name__)
     is_local = isinstance(error, OSError)

@@ -30,12 +30,6 @@ _Count = Annotated[int, msgspec.Meta(ge=0, le=10**9)]
 
 _MAX_BODY_BYTES = 64 << 10
 _REQUESTS_AT_ONCE = 16
-_STATUSES = {
-    errors.UsageError: HTTPStatus.BAD_REQUEST,
-    errors.NoSuchSessionError: HTTPStatus.NOT_FOUND,
-    errors.SessionLiveError: HTTPStatus.CONFLICT,
-    errors.StoreUnavailableError: HTTPStatus.SERVICE_UNAVAILABLE,
-}
 
 
 class _Flush(msgspec.Struct, forbid_unknown_fields=True):
@@ -183,8 +177,7 @@ async def _errors_as_json(request: web.Request, handler: Handler) -> web.StreamR
     try:
         return await handler(request)
     except SessyncError as error:
-        statuses = (status for kind, status in _STATUSES.items() if isinstance(error, kind))
-        return _json(error_reply(error), next(statuses, HTTPStatus.INTERNAL_SERVER_ERROR))
+        return _json(error_reply(error), error.http_status)
     except web.HTTPError as error:
         kind = SessyncError if error.status >= HTTPStatus.INTERNAL_SERVER_ERROR else UsageError
         reply = _json(error_reply(kind(error.text)), error.status)
