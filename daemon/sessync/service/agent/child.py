@@ -10,9 +10,9 @@ from typing import TypeVar
 
 from sessync.claude.arguments import is_claude
 from sessync.errors import SessyncError
-from sessync.service.threads import spawn
 from sessync.system.process_tree import Member, ProcessTree, is_in_the_foreground
 from sessync.system.signals import SignalQueue
+from sessync.system.threads import spawn
 
 T = TypeVar("T")
 
