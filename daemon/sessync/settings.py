@@ -24,6 +24,8 @@ class Settings:
     endpoint: str | None = None
     region: str | None = None
     profile: str | None = None
+    may_prompt: bool = True
+    """Whether getting credentials may wait for a person. In a daemon it may not."""
     sse: str | None = None
     kms_key_id: str | None = None
     key: str | None = field(default=None, repr=False)

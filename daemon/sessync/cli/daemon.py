@@ -66,7 +66,7 @@ def command(
         with context.scope(cleanup=False):  # A reload calls this from another thread.
             settings = options.settings()
         rules = (parse_rule(rule, settings.home) for rule in maps)
-        return replace(settings, remap=(*rules, *settings.remap))
+        return replace(settings, remap=(*rules, *settings.remap), may_prompt=False)
 
     try:
         asyncio.run(Daemon(load, chosen).run())
