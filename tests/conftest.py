@@ -11,6 +11,7 @@ from hypothesis import HealthCheck, settings
 from tests.support.machine import DUMMY_ENV, Machine
 from tests.support.minio import Minio
 from tests.support.mock_api import MockAPI
+from tests.support.release import release, released  # noqa: F401 (fixtures)
 from tests.support.s3 import S3Server
 from tests.support.world import World
 
