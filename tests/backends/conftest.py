@@ -2,6 +2,13 @@ import pytest
 
 from sessync.backends.connect import connect
 from sessync.config import load_settings
+from tests.support.garage import Garage
+
+
+@pytest.fixture(scope="session")
+def garage(tmp_path_factory):
+    with Garage(tmp_path_factory.mktemp("garage")) as server:
+        yield server
 
 
 @pytest.fixture

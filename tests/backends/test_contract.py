@@ -10,12 +10,13 @@ from sessync.backends.directory import DirectoryBackend
 from sessync.backends.encrypted import EncryptedBackend
 from sessync.backends.keys import Key
 from sessync.backends.metered import MeteredBackend
+from sessync.backends.probe import probe
 
 NAMES = ["meta/1", "s/a-1/x", "s/a/1", "s/a/2", "s/a/deep/3", "s/a0", "s/b/1", "s/c +%=~&/1", "top"]
 
 
 @pytest.fixture(params=["directory", "moto", "minio", "minio-no-prefix", "encrypted", "metered"])
-def backend(request, tmp_path, open_s3):
+def backend(request, tmp_path, open_s3, monkeypatch):
     directory = DirectoryBackend(tmp_path / "store")
     match request.param:
         case "directory":
@@ -29,6 +30,8 @@ def backend(request, tmp_path, open_s3):
         case server:
             bucket = request.getfixturevalue(server).new_bucket()
             bucket.client.put_object(Bucket=bucket.name, Key=f"{bucket.prefix}-other/x", Body=b"")
+            for name, value in bucket.server.env.items():
+                monkeypatch.setenv(name, value)
             return open_s3(bucket)
 
 
@@ -93,6 +96,11 @@ def test_deleting_is_repeatable_and_leaves_no_folder(filled):
     assert filled.list("s/a", shallow=True).names == ["s/a-1/", "s/a0"]
     with pytest.raises(MissingObjectError):
         filled.get("s/a/1")
+
+
+def test_it_passes_the_probe_and_is_left_empty(backend):
+    assert probe(backend)
+    assert list_all(backend, "") == []
 
 
 def test_threads_can_share_it(backend):

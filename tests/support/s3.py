@@ -18,6 +18,8 @@ def free_port():
 
 
 class S3Server:
+    access_key, secret_key = ACCESS_KEY, SECRET_KEY
+
     def __init__(self, port):
         self.port = port
         self.url = f"http://127.0.0.1:{port}"
@@ -26,8 +28,8 @@ class S3Server:
     def env(self):
         return {
             "AWS_ENDPOINT_URL": self.url,
-            "AWS_ACCESS_KEY_ID": ACCESS_KEY,
-            "AWS_SECRET_ACCESS_KEY": SECRET_KEY,
+            "AWS_ACCESS_KEY_ID": self.access_key,
+            "AWS_SECRET_ACCESS_KEY": self.secret_key,
             "AWS_DEFAULT_REGION": "us-east-1",
             "AWS_EC2_METADATA_DISABLED": "true",
         }
@@ -38,8 +40,8 @@ class S3Server:
             "s3",
             endpoint_url=self.url,
             region_name="us-east-1",
-            aws_access_key_id=ACCESS_KEY,
-            aws_secret_access_key=SECRET_KEY,
+            aws_access_key_id=self.access_key,
+            aws_secret_access_key=self.secret_key,
         )
 
     def new_bucket(self, prefix="team/sessions"):

@@ -6,6 +6,10 @@ from typing import Protocol
 
 MAX_OBJECT_BYTES = 32 << 20
 PAGE_SIZE = 1000
+UNORDERED = (
+    "The store doesn't list objects in order of name, page after page, so sessync would miss "
+    "sessions. Use a general purpose bucket, or another provider."
+)
 
 
 class MissingObjectError(Exception):

@@ -1,4 +1,4 @@
-"""The S3 backend against MinIO. Replies that MinIO won't give are in test_s3_replies.py."""
+"""The S3 backend against MinIO. Replies that MinIO won't give are in test_replies.py."""
 
 import dataclasses
 import socket
@@ -6,11 +6,12 @@ import socket
 import pytest
 
 from sessync.backends.base import MissingObjectError, list_all
+from sessync.backends.probe import probe
 from sessync.backends.s3 import backend as s3
 from sessync.config import load_settings
 from sessync.errors import AccessDeniedError, StoreUnavailableError
 from tests.support.minio import KMS_KEY_ID
-from tests.support.s3 import ACCESS_KEY, SECRET_KEY, free_port
+from tests.support.s3 import ACCESS_KEY, SECRET_KEY, Bucket, free_port
 from tests.support.slow_link import SlowLink
 
 
@@ -136,6 +137,16 @@ def test_server_side_encryption_is_asked_for(bucket):
     head = bucket.client.head_object(Bucket=bucket.name, Key=bucket.key("a"))
     assert head["ServerSideEncryption"] == "aws:kms"
     assert head["SSEKMSKeyId"].endswith(KMS_KEY_ID)
+
+
+def test_a_bucket_with_a_default_retention_works(minio, open_s3):
+    bucket = Bucket(minio, "locked", "p")
+    minio.client.create_bucket(Bucket=bucket.name, ObjectLockEnabledForBucket=True)
+    rule = {"DefaultRetention": {"Mode": "GOVERNANCE", "Days": 1}}
+    lock = {"ObjectLockEnabled": "Enabled", "Rule": rule}
+    minio.client.put_object_lock_configuration(Bucket=bucket.name, ObjectLockConfiguration=lock)
+    assert probe(open_s3(bucket))
+    assert bucket.names() == []
 
 
 def test_a_consoles_folder_marker_is_not_an_object(moto, open_s3):

@@ -132,6 +132,9 @@ def test_deletes_go_singly_where_batches_are_rejected(server, backend, no):
         (refusal(500, "InternalError"), "Try again later"),
         ((403, "<html>Blocked by proxy</html>", {}), "--endpoint"),
         ((404, "", {}), "--endpoint"),
+        (refusal(400, "KMS.DisabledException", "key/1 is disabled."), "is disabled.*KMS key"),
+        ((413, "<html>nginx</html>", {}), "take 32 MiB"),
+        (refusal(403, "InvalidObjectState"), "lifecycle rule"),
         (refusal(400, "Odd", "two\nlines\x7f" + " long" * 500), "Odd: two lines long"),
     ],
 )
@@ -141,3 +144,59 @@ def test_a_refusal_is_short_and_is_neither_denial_nor_absence(server, backend, r
         backend.get("a")
     assert caught.type is not AccessDeniedError
     assert len(str(caught.value)) < 300
+
+
+def test_a_put_carries_the_checksum_that_object_lock_demands(server, backend):
+    server.replies = [ok()]
+    backend.put("a", b"data")
+    assert server.seen[0][2]["Content-MD5"] == "jXd/OF09/siBXSD3SWAm3A=="
+
+
+def test_too_many_requests_is_retried_with_the_whole_body(server, backend):
+    server.replies = [(429, "", {}), refusal(429, "TooManyRequests"), ok()]
+    backend.put("a", b"data")
+    assert [body for *_, body in server.seen] == [b"data"] * 3
+
+
+KMS_DENIAL = (
+    "User: arn:aws:sts::111122223333:assumed-role/AWSReservedSSO_Developer_0123456789abcdef/"
+    "dev@example.com is not authorized to perform: {} on resource: arn:aws:kms:eu-west-1:"
+    "111122223333:key/1234abcd-12ab-34cd-56ef-1234567890ab "
+    "because no identity-based policy allows it"
+)
+
+
+def test_a_denial_by_kms_is_quoted_and_not_blamed_on_s3(server, backend):
+    calls = {"kms:GenerateDataKey": lambda name: backend.put(name, b""), "kms:Decrypt": backend.get}
+    for needed, call in calls.items():
+        server.replies = [refusal(403, "AccessDenied", KMS_DENIAL.format(needed))]
+        with pytest.raises(AccessDeniedError, match=f"Allow these credentials {needed}") as caught:
+            call("a")
+        assert KMS_DENIAL.format(needed) in str(caught.value)
+        assert "Object" not in str(caught.value)
+
+
+def keys(*names):
+    return "".join(f"<Contents><Key>p/{name}</Key></Contents>" for name in names)
+
+
+def test_a_page_in_no_order_is_refused_unless_it_is_the_whole_listing(server, backend):
+    server.replies = [listing(keys("b", "a")), listing(keys("c", "a"), more="true")]
+    assert backend.list("").names == ["a", "b"]
+    with pytest.raises(StoreUnavailableError, match="in order"):
+        backend.list("")
+
+
+@pytest.mark.parametrize("token", ["", "<NextContinuationToken>same</NextContinuationToken>"])
+def test_a_listing_that_never_gets_further_is_refused(server, backend, token):
+    server.replies = [listing(keys("a") + token, more="true")] * 2
+    with pytest.raises(StoreUnavailableError, match="page after page"):
+        backend.list("", after="a")
+
+
+def test_a_directory_bucket_is_refused_by_its_name(server):
+    endpoint = f"http://127.0.0.1:{server.server_port}"
+    backend = S3Backend(load_settings(store="s3://fast--use1-az4--x-s3", endpoint=endpoint))
+    with pytest.raises(StoreUnavailableError, match="general purpose bucket"):
+        backend.list("")
+    assert server.seen == []

@@ -133,5 +133,5 @@ def test_an_attempt_that_was_overtaken_sends_nothing_more(bucket, open_s3):
         backend.delete(["a"])
         link.cut()  # botocore would now retry the first attempt.
         started = set(threading.enumerate()) - before
-        wait_until(lambda: not [t for t in started if t.name == "s3-request" and t.is_alive()])
+        wait_until(lambda: not [t for t in started if "s3-request" in t.name and t.is_alive()])
     assert bucket.names() == []

@@ -1,7 +1,9 @@
 """A store in an S3 bucket, at AWS or any compatible endpoint."""
 
+import base64
 import contextlib
 import email.utils
+import hashlib
 import io
 import math
 import threading
@@ -12,12 +14,14 @@ from typing import Any, TypeVar
 from botocore.exceptions import ClientError
 from botocore.parsers import ResponseParserError
 
-from sessync.backends.base import PAGE_SIZE, MissingObjectError, Page
+from sessync.backends.base import PAGE_SIZE, UNORDERED, MissingObjectError, Page
 from sessync.backends.clock import StoreClock
 from sessync.backends.limits import check_readable, check_writable
 from sessync.backends.s3 import errors as s3_errors
 from sessync.backends.s3.client import build_client
+from sessync.backends.s3.prompts import Prompts
 from sessync.backends.s3.requests import Requests, note_progress
+from sessync.errors import StoreUnavailableError
 from sessync.settings import Settings
 
 T = TypeVar("T")
@@ -26,6 +30,8 @@ FIRST_REPLY_SECONDS = 9.0
 _QUICK_TO_SEND_BYTES = 64 << 10
 _PIECE_BYTES = 64 << 10
 _DELETE_BATCH = 1000
+_DIRECTORY_BUCKET = "--x-s3"
+"""Ends the name of an S3 Express bucket, which lists in no order."""
 _LAST_CHARACTER = "\U0010fffd"
 
 
@@ -39,6 +45,7 @@ class S3Backend:
         sse = {"ServerSideEncryption": settings.sse, "SSEKMSKeyId": settings.kms_key_id}
         self._sse = {name: value for name, value in sse.items() if value}
         self._clock = StoreClock(time.monotonic)
+        self._prompts = Prompts(settings)
         self._client: Any = None
         self._client_lock = threading.Lock()
         self._requests = Requests(self._reconnect, s3_errors.is_answer)
@@ -50,6 +57,9 @@ class S3Backend:
         if not self._answering and len(data) > _QUICK_TO_SEND_BYTES:
             self.list(name, limit=1)  # a long upload would look like a dead endpoint
         params = {"Bucket": self._bucket, "Key": self._root + name, **self._sse}
+        # Object Lock demands a checksum, and this is the one that every provider takes.
+        digest = hashlib.md5(data, usedforsecurity=False).digest()
+        params["ContentMD5"] = base64.b64encode(digest).decode()
         with self._explained():
             self._run(lambda client: client.put_object(Body=_Upload(data), **params))
 
@@ -75,11 +85,16 @@ class S3Backend:
                 reply = self._call("list_objects_v2", **query)
                 if "IsTruncated" not in reply:  # a web page must not pass for an empty store
                     raise ResponseParserError
+                if reply["IsTruncated"] and not _is_in_order(reply):
+                    raise StoreUnavailableError(UNORDERED)
                 names = sorted(name for name in self._names_in(reply) if name > after)
                 # A page can be empty and not the last, as after deletes in a versioned bucket.
                 if names or not reply["IsTruncated"]:
                     return Page(names, more=reply["IsTruncated"])
-                query["ContinuationToken"] = reply["NextContinuationToken"]
+                token = reply.get("NextContinuationToken")
+                if token in (None, query.get("ContinuationToken")):
+                    raise StoreUnavailableError(UNORDERED)
+                query["ContinuationToken"] = token
 
     def delete(self, names: Sequence[str]) -> None:
         keys = [self._root + name for name in names]
@@ -155,10 +170,9 @@ class S3Backend:
     def _connected(self) -> Any:
         with self._client_lock:
             if self._client is None:
-                try:
-                    client = build_client(self._settings)
-                except (OSError, ValueError, RuntimeError) as error:  # botocore lets these through
-                    raise s3_errors.explain(error, self._settings) from error
+                if self._bucket.endswith(_DIRECTORY_BUCKET):
+                    raise StoreUnavailableError(UNORDERED)
+                client = build_client(self._settings, self._prompts)
                 client.meta.events.register("before-send.s3", note_progress)
                 client.meta.events.register("before-parse.s3", self._on_reply)
                 self._client = client
@@ -190,6 +204,13 @@ class _Upload(io.BytesIO):
     def read(self, size: int | None = -1) -> bytes:
         note_progress()
         return super().read(size and min(size, _PIECE_BYTES))
+
+
+def _is_in_order(reply: dict[str, Any]) -> bool:
+    """If one page of several isn't, then it doesn't hold the first names either."""
+    keys = [entry["Key"] for entry in reply.get("Contents", ())]
+    folders = [entry["Prefix"] for entry in reply.get("CommonPrefixes", ())]
+    return keys == sorted(keys) and folders == sorted(folders)
 
 
 @contextlib.contextmanager

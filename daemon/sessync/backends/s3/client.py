@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import random
 import re
 from pathlib import Path
 from typing import Any
@@ -14,13 +15,15 @@ import botocore.session
 import msgspec
 
 from sessync import __version__
+from sessync.backends.s3.prompts import Prompts
 from sessync.settings import Settings
 from sessync.system.sockets import small_send_queue
 
+_ATTEMPTS = 3
 _UNUSED_LISTING_FIELDS = re.compile(rb"<(LastModified|ETag|Size|StorageClass)>[^<]*</\1>")
 
 
-def build_client(settings: Settings) -> Any:
+def build_client(settings: Settings, prompts: Prompts) -> Any:
     """Read the AWS config and credentials afresh. boto3 itself would only add import time."""
     # Naming a profile makes botocore ignore keys in the environment, which AWS_PROFILE must not do.
     named = settings.profile != os.environ.get("AWS_PROFILE")
@@ -28,11 +31,13 @@ def build_client(settings: Settings) -> Any:
     session.get_component("data_loader").file_loader = _QuickLoader()
     session.unregister("before-call.s3", botocore.handlers.add_expect_header)  # a round trip a PUT
     session.register("before-parse.s3.ListObjectsV2", _keep_only_names)
+    session.register("needs-retry.s3", _wait_if_throttled)
     session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=str)
+    prompts.apply_to(session)
     config = botocore.config.Config(
         connect_timeout=30,  # also the limit on sending each block of a body
         read_timeout=60,
-        retries={"mode": "standard", "total_max_attempts": 3},
+        retries={"mode": "standard", "total_max_attempts": _ATTEMPTS},
         max_pool_connections=64,
         tcp_keepalive=True,
         parameter_validation=False,
@@ -62,6 +67,13 @@ class _QuickLoader(botocore.loaders.JSONFileLoader):  # type: ignore[misc]
         if (packed := Path(f"{file_path}.json.gz")).is_file():
             return msgspec.json.decode(gzip.decompress(packed.read_bytes()))
         return None
+
+
+def _wait_if_throttled(response: Any, attempts: int, **_: object) -> float | None:
+    """The seconds before a retry. Older botocore retries no 429, which R2 and GCS send."""
+    if response and response[0].status_code == 429 and attempts < _ATTEMPTS:
+        return random.uniform(0.5, 1) * attempts
+    return None
 
 
 def _keep_only_names(response_dict: dict[str, Any], **_: object) -> None:

@@ -9,8 +9,10 @@ import math
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import FIRST_COMPLETED, wait
 from typing import Any, Generic, TypeVar
+
+from sessync.system.threads import spawn
 
 T = TypeVar("T")
 
@@ -27,7 +29,9 @@ class AbandonedError(Exception):
 
 def note_progress(**_: object) -> None:
     """Call from a request whenever bytes move. Raises ``AbandonedError`` if it should stop."""
-    attempt: _Attempt[Any] = _running.attempt
+    attempt: _Attempt[Any] | None = getattr(_running, "attempt", None)
+    if attempt is None:  # A signer may read a body in a thread of its own.
+        return
     if attempt.is_abandoned:
         raise AbandonedError
     attempt.moved_at = time.monotonic()
@@ -39,15 +43,11 @@ class _Attempt(Generic[T]):
     def __init__(self, request: Callable[[], T]) -> None:
         self.began_at = self.moved_at = time.monotonic()
         self.is_abandoned = False
-        self.outcome: Future[T] = Future()
-        threading.Thread(target=self._run, args=[request], name="s3-request", daemon=True).start()
+        self.outcome = spawn("s3-request", lambda: self._run(request))
 
-    def _run(self, request: Callable[[], T]) -> None:
+    def _run(self, request: Callable[[], T]) -> T:
         _running.attempt = self
-        try:
-            self.outcome.set_result(request())
-        except Exception as error:
-            self.outcome.set_exception(error)
+        return request()
 
 
 class Requests:
