@@ -5,6 +5,7 @@ import os
 import shutil
 import sys
 import sysconfig
+import tarfile
 import venv
 from pathlib import Path
 
@@ -38,6 +39,12 @@ def release(tmp_path_factory):
 def released(machines, release):
     """Like ``machines``, but each runs the release. ``machine.install()`` upgrades one."""
     return lambda *args, **options: machines(*args, **options).install(release)
+
+
+def released_text(release, path):
+    """A file of the release's source tree, such as an example in its docs."""
+    with tarfile.open(release.parents[1] / "sessync.tar") as source:
+        return source.extractfile(f"sessync/{path}").read().decode()
 
 
 def _install(folder):
