@@ -2,13 +2,15 @@
 
 import json
 import tempfile
+from itertools import permutations
 from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sessync.remap.lines import Rewriter, _transcript_field, is_remapped, same_but_for_paths
+from sessync.claude.entries import encode
+from sessync.remap.lines import Rewriter, is_remapped, same_but_for_paths
 from tests.cases.local_host import ID, LocalHost, said
 
 TRANSCRIPT = "transcript.jsonl"
@@ -87,12 +89,9 @@ def line_pairs(draw):
 
 @settings(max_examples=500)
 @given(line_pairs())
-def test_only_the_listed_fields_differ_by_either_way_of_rewriting(pair):
+def test_only_the_listed_fields_differ(pair):
     before, after = pair
-    rewriter = Rewriter(moved)
-    assert rewriter.rewrite(TRANSCRIPT, before) == after
-    assert rewriter._by_tokens(before, _transcript_field) == after
-    assert rewriter._by_splice(before) in (None, after)
+    assert Rewriter(moved).rewrite(TRANSCRIPT, before) == after
     assert same_but_for_paths(TRANSCRIPT, before, after)
 
 
@@ -120,9 +119,25 @@ def test_a_torn_line_passes_through(pair, data):
     assert Rewriter(moved).rewrite(TRANSCRIPT, torn) == torn
 
 
-def test_a_line_as_the_cli_writes_it_takes_the_fast_way():
-    line = said(OLD, f'"cwd":"{OLD}"', toolUseResult={"cwd": OLD})
-    assert json.loads(Rewriter(moved)._by_splice(line)) == json.loads(line) | {"cwd": NEW}
+@pytest.mark.parametrize("keys", list(permutations(["cwd", "message", "toolUseResult"])))
+@pytest.mark.parametrize("end", [b"\n", b"\r\n"])
+def test_a_line_with_one_path_is_parsed_once_in_any_order_of_keys(keys, end, monkeypatch):
+    monkeypatch.delattr(Rewriter, "_by_members")
+    values = {"cwd": OLD, "message": {"content": f'"cwd":"{OLD}"' * 99}, "toolUseResult": {"a": []}}
+    entry = {key: values[key] for key in keys}
+    rewritten = Rewriter(moved).rewrite(TRANSCRIPT, encode(entry)[:-1] + end)
+    assert rewritten == encode(entry | {"cwd": NEW})[:-1] + end
+
+
+def test_no_compact_line_is_searched_by_tokens(monkeypatch):
+    monkeypatch.delattr(Rewriter, "_by_tokens")
+    backups = {f"{OLD}/a.py": {"realParentDir": OLD}, "b.py": {"version": 1}}
+    lines = [
+        encode({"snapshot": {"trackedFileBackups": backups}}),
+        encode({"input": {"cwd": "/else"}, "cwd": OLD}),
+        encode({"cwd": OLD, "toolUseResult": {"persistedOutputPath": f"{OLD}/1.txt"}}),
+    ]
+    assert OLD.encode() not in Rewriter(moved).rewrite(TRANSCRIPT, b"".join(lines))
 
 
 def test_a_line_nested_too_deep_to_parse_passes_through():

@@ -1,64 +1,52 @@
-"""Rewrite the path fields of a JSON line, and leave every other byte as it is."""
+"""Rewrite the path fields of a JSON line, and leave every other byte as it is.
 
-import enum
+Three ways give the same result, and each takes the lines that the one before it can't:
+
+1. A line whose only path is its ``cwd``, as nearly all are, costs one pass of msgspec.
+2. Other compact JSON is split into members, at about three times that cost.
+3. The rest is searched token by token, at about fifty times that cost.
+"""
+
 import io
 import json
-import re
-from collections.abc import Callable, Iterator
+import os
+from collections.abc import Callable
+from typing import Any
 
 import msgspec
 
 from sessync.claude.entries import load
+from sessync.remap import fields, tokens
+from sessync.remap.fields import Field, Layout, Role, Step
+from sessync.remap.members import MemberRewriter
 
-
-class Role(enum.Enum):
-    """What the CLI does with a path."""
-
-    PLAIN = enum.auto()
-    REWOUND = enum.auto()
-    """Rewind writes or deletes a file there."""
-    WORKTREE = enum.auto()
-    """A resumed session enters it."""
-
+__all__ = ["Rewriter", "Role", "is_remapped", "same_but_for_paths"]
 
 Translate = Callable[[str, Role], str]
 
-
-class _Step(enum.Enum):
-    ANY_KEY = enum.auto()
-    THE_KEY_ITSELF = enum.auto()
-
-
-_Field = tuple[str | _Step, ...]
-
-# Every field that is rewritten in a transcript. The model sees none of them.
-FIELDS: dict[_Field, Role] = {
-    ("cwd",): Role.PLAIN,
-    ("relocatedCwd",): Role.PLAIN,
-    ("trackingPath",): Role.REWOUND,
-    ("backup", "realParentDir"): Role.REWOUND,
-    ("snapshot", "trackedFileBackups", _Step.THE_KEY_ITSELF): Role.REWOUND,
-    ("snapshot", "trackedFileBackups", _Step.ANY_KEY, "realParentDir"): Role.REWOUND,
-    ("worktreeSession", "originalCwd"): Role.PLAIN,
-    ("worktreeSession", "preEnterOriginalCwd"): Role.PLAIN,
-    ("worktreeSession", "worktreePath"): Role.WORKTREE,
-    ("worktreeSession", "extensionRoot"): Role.PLAIN,
-    ("toolUseResult", "persistedOutputPath"): Role.PLAIN,
-}
-# In a subagent's .meta.json, the top-level keys that hold a path.
-META_KEYS = re.compile(r"cwd|\w+(Path|Cwd|Dir|Root)")
-
-_DEPTH = max(map(len, FIELDS))
+_ENTRY = fields.layout_of(fields.FIELDS)
 _CWD_KEY = b'"cwd":'
-_STRING = rb'"(?:[^"\\]++|\\.)*+"'
-_TOKEN = re.compile(rb"(" + _STRING + rb")(\s*:)?|[{}\[\]]", re.DOTALL)
-_FLAT_TO_THE_END = re.compile(rb"(?:" + _STRING + rb'|[^"{}\[\]]++)*+\}\s*', re.DOTALL)
-_ABSENT = msgspec.Raw()
+_ENVELOPE_BYTES = 256
+"""Older CLIs write ``cwd`` within this much of a line's start, and newer ones near its end."""
+_MARK = os.urandom(8).hex()
+"""A key that no line has. It is only ever put into a copy, which is parsed and dropped."""
+_MARK_KEY = f'"{_MARK}":'.encode()
 
-_TopLevel = msgspec.defstruct(
-    "_TopLevel", [(str(key), msgspec.Raw, _ABSENT) for key in dict.fromkeys(f[0] for f in FIELDS)]
-)
-_top_level = msgspec.json.Decoder(_TopLevel)
+
+def _refusing(layout: Layout, *others: tuple[str, type, object]) -> Any:
+    """A type that msgspec decodes only from an object in which no listed field has a value."""
+
+    def harmless(inside: Role | Layout) -> Any:
+        if isinstance(inside, Role) or Step.ANY_KEY in inside:
+            return None
+        return _refusing(inside) | str | list[msgspec.Raw] | None
+
+    members = [(str(key), harmless(inside), None) for key, inside in layout.items()]
+    return msgspec.defstruct("Pathless", [*members, *others], gc=False)
+
+
+_MARKED = ("marked", msgspec.Raw, msgspec.field(default=msgspec.Raw(), name=_MARK))
+_decode_pathless = msgspec.json.Decoder(_refusing(_ENTRY, _MARKED)).decode
 
 
 def is_remapped(path: str) -> bool:
@@ -74,95 +62,77 @@ class Rewriter:
     def __init__(self, translate: Translate) -> None:
         self._translate = translate
         self._cwds: dict[bytes, bytes] = {}
+        self._members = MemberRewriter(self._move)
 
     def rewrite(self, path: str, data: bytes) -> bytes:
         """Rewrite whole lines of the file at a logical path. Unsound ones pass through."""
         if path.endswith(".meta.json"):
-            return self._by_tokens(data, _meta_field)
-        return b"".join(
-            [
-                self._by_splice(line) or self._by_tokens(line, _transcript_field)
-                for line in io.BytesIO(data)
-            ]
-        )
+            return self._by_tokens(data, fields.meta_role)
+        pieces: list[bytes] = []
+        for line in io.BytesIO(data):
+            pieces += self._by_cwd(line) or [self._by_members(line)]
+        return b"".join(pieces)
 
-    def _by_splice(self, line: bytes) -> bytes | None:
-        """The fast way for most lines, whose only path is a ``cwd`` near the end. Else ``None``."""
+    def _by_cwd(self, line: bytes) -> tuple[bytes, ...] | None:
+        """The pieces of the new line, or ``None`` if it may have any path but one ``cwd``.
+
+        A likely ``cwd`` is given the mark for its key. One parse then shows that the line is sound,
+        that this member is at the top level, and that there is no other listed field.
+        """
+        is_early = line.find(_CWD_KEY, 0, _ENVELOPE_BYTES) >= 0
+        before, key, after = line.partition(_CWD_KEY) if is_early else line.rpartition(_CWD_KEY)
         try:
-            cwd, *others, tool_result = msgspec.structs.astuple(_top_level.decode(line))
-            if any(others) or (tool_result and b'"persistedOutputPath"' in line):
-                return None
-            if not cwd:
-                return line
-            value = bytes(cwd)
-            key = line.rfind(_CWD_KEY + value)
-            start = key + len(_CWD_KEY)
-            end = start + len(value)
-            is_key = key > 0 and line[key - 1] in b",{" and value.startswith(b'"')
-            # With no bracket after it but the last, the match is in the top-level object.
-            if not is_key or not _FLAT_TO_THE_END.fullmatch(line, end):
-                return None
-            if value not in self._cwds:
-                self._cwds[value] = self._value(value, Role.PLAIN)
+            entry = _decode_pathless(_MARK_KEY.join((before, after)) if key else line)
         except (ValueError, RecursionError):
             return None
-        return b"".join((line[:start], self._cwds[value], line[end:]))
+        cwd = bytes(entry.marked)
+        if not key:
+            return (line,)
+        if not after.startswith(cwd):
+            return None
+        if cwd not in self._cwds:
+            if not cwd.startswith(b'"'):
+                return None
+            self._cwds[cwd] = self._move(cwd, Role.PLAIN)
+        return before, key, self._cwds[cwd], after[len(cwd) :]
 
-    def _by_tokens(self, text: bytes, role_of: Callable[[_Field], Role | None]) -> bytes:
+    def _by_members(self, line: bytes) -> bytes:
+        try:
+            return self._members.rewrite(line, _ENTRY)
+        except (ValueError, RecursionError):
+            return self._by_tokens(line, fields.transcript_role)
+
+    def _by_tokens(self, text: bytes, role_of: Callable[[Field], Role | None]) -> bytes:
         if load(text) is None:
             return text
         pieces, done = [], 0
-        for field, start, end in _strings(text):
+        for field, start, end in tokens.strings(text):
             if role := role_of(field):
-                pieces += [text[done:start], self._value(text[start:end], role)]
+                pieces += [text[done:start], self._move(text[start:end], role)]
                 done = end
         return b"".join([*pieces, text[done:]])
 
-    def _value(self, literal: bytes, role: Role) -> bytes:
-        old = _decode(literal)
+    def _move(self, literal: bytes, role: Role) -> bytes:
+        old = tokens.text_of(literal)
         new = self._translate(old, role)
         if new == old:
             return literal
         return json.dumps(new, ensure_ascii=False).encode(errors="backslashreplace")
 
 
+class _Blanker(Rewriter):
+    """Makes every path empty."""
+
+    def __init__(self) -> None:
+        super().__init__(lambda _path, _role: "")
+
+    def _move(self, literal: bytes, role: Role) -> bytes:
+        return b'""'
+
+
 def same_but_for_paths(path: str, one: bytes, other: bytes) -> bool:
     """Whether two lines could be the same line, restored to different places."""
     if one == other or not is_remapped(path):
         return one == other
-    blank = Rewriter(lambda _path, _role: "")
+    blank = _Blanker()
     return blank.rewrite(path, one) == blank.rewrite(path, other)
-
-
-def _decode(literal: bytes) -> str:
-    text = literal.decode(errors="surrogateescape")
-    return str(json.loads(text)) if "\\" in text else text[1:-1]
-
-
-def _transcript_field(field: _Field) -> Role | None:
-    if len(field) == _DEPTH:
-        field = (*field[:2], _Step.ANY_KEY, field[3])
-    return FIELDS.get(field)
-
-
-def _meta_field(field: _Field) -> Role | None:
-    is_path = len(field) == 1 and isinstance(field[0], str) and META_KEYS.fullmatch(field[0])
-    return Role.PLAIN if is_path else None
-
-
-def _strings(text: bytes) -> Iterator[tuple[_Field, int, int]]:
-    """Each string in valid JSON, down to the table's depth, with the keys that lead to it."""
-    keys: list[str] = []
-    for token in _TOKEN.finditer(text):
-        if token.start(1) < 0:
-            if token[0] in b"{[":
-                keys.append("")
-            else:
-                keys.pop()
-        elif len(keys) > _DEPTH:
-            continue
-        elif token[2]:
-            keys[-1] = _decode(token[1])
-            yield (*keys[:-1], _Step.THE_KEY_ITSELF), *token.span(1)
-        else:
-            yield tuple(keys), *token.span(1)
