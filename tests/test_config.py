@@ -239,6 +239,7 @@ def test_the_example_shows_every_key_and_loads_uncommented(load):
     settings = load(text)
     assert (settings.store, len(settings.remap)) == ("s3://my-bucket/sessions", 2)
     not_in_a_file = {"home", "config_file", "store_is_default", "project_dir_name", "key"}
+    not_in_a_file.add("may_prompt")
     keys = {field.name for field in dataclasses.fields(settings)} - not_in_a_file
     assert set(re.findall(r"(?m)^(\w+):", text)) == keys
     manual = (REPO / "docs/configuration.md").read_text()
