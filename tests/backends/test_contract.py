@@ -15,7 +15,9 @@ from sessync.backends.probe import probe
 NAMES = ["meta/1", "s/a-1/x", "s/a/1", "s/a/2", "s/a/deep/3", "s/a0", "s/b/1", "s/c +%=~&/1", "top"]
 
 
-@pytest.fixture(params=["directory", "moto", "minio", "minio-no-prefix", "encrypted", "metered"])
+@pytest.fixture(
+    params=["directory", "moto", "minio", "minio-no-prefix", "garage", "encrypted", "metered"]
+)
 def backend(request, tmp_path, open_s3, monkeypatch):
     directory = DirectoryBackend(tmp_path / "store")
     match request.param:

@@ -131,6 +131,5 @@ def _become(host: Host, argv: list[str], cwd: str) -> NoReturn:
         )
     env = command_line.child_environment(host.settings, with_key=with_key)
     os.chdir(cwd)
-    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them, and exec keeps that.
-        signal.signal(number, signal.SIG_DFL)
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and exec would keep that.
     os.execve(argv[0], argv, env | {"PWD": os.getcwd()})

@@ -1,9 +1,11 @@
 """The S3 backend against scripted replies, for what other providers and bad networks do."""
 
+import hashlib
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
+from botocore.utils import JSONFileCache
 
 from sessync.backends.base import MAX_OBJECT_BYTES, Page
 from sessync.backends.s3.backend import S3Backend
@@ -200,3 +202,21 @@ def test_a_directory_bucket_is_refused_by_its_name(server):
     with pytest.raises(StoreUnavailableError, match="general purpose bucket"):
         backend.list("")
     assert server.seen == []
+
+
+def test_a_sign_in_by_aws_login_is_used(server, backend, scratch_home, monkeypatch):
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
+    aws, session = scratch_home / ".aws", "arn:aws:iam::111122223333:user/me"
+    aws.mkdir()
+    (aws / "config").write_text(f"[default]\nlogin_session = {session}\n")
+    with pytest.raises(StoreUnavailableError, match="Run `aws login`"):
+        backend.put("a", b"")
+
+    token = {"accessKeyId": "signed-in", "secretAccessKey": "s", "sessionToken": "t"}
+    token |= {"accountId": "111122223333", "expiresAt": "2999-01-01T00:00:00Z"}
+    cached = {"accessToken": token, "refreshToken": "r", "dpopKey": "k", "clientId": "c"}
+    JSONFileCache(aws / "login/cache")[hashlib.sha256(session.encode()).hexdigest()] = cached
+    server.replies = [ok()]
+    backend.put("a", b"")
+    assert "Credential=signed-in/" in server.seen[0][2]["Authorization"]
