@@ -17,7 +17,8 @@ from sessync.ops.delete import delete
 from sessync.settings import Settings
 from sessync.store.refs import move_ref
 from sessync.sync.find import resolve
-from sessync.sync.local.host import Host, state_directory
+from sessync.sync.local.host import Host
+from sessync.sync.local.state_dir import state_directory
 from sessync.sync.pull.restore import Request, restore
 from sessync.sync.push.flush import flush
 from tests.support.world import find

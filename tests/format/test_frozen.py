@@ -12,7 +12,8 @@ from sessync.store.objects import SessionObjects
 from sessync.store.refs import read_ref
 from sessync.store.tree import load_tree
 from sessync.sync.find import Query, list_sessions
-from sessync.sync.local.host import Host, state_directory
+from sessync.sync.local.host import Host
+from sessync.sync.local.state_dir import state_directory
 from sessync.sync.pull.restore import Request, restore
 from sessync.sync.push.flush import flush
 from tests.format.freeze import DELETED, FORKED, NAMED, project_folder, say, settings

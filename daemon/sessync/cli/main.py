@@ -10,6 +10,7 @@ import click
 from sessync import __version__
 from sessync.cli.options import store_options
 from sessync.errors import SessyncError
+from sessync.system import interrupts
 from sessync.text import plain
 
 # Listed here so that --help imports none of them. Each is `command` in the module of its name.
@@ -88,6 +89,18 @@ def cli() -> None:
 
 
 def main() -> None:
+    interrupts.repeat_ctrl_c()
+    try:
+        _run()
+    except SystemExit as ending:
+        if interrupts.stop_repeating():
+            from sessync.service.threads import exit_now
+
+            exit_now(ending.code if isinstance(ending.code, int) else 1)
+        raise
+
+
+def _run() -> None:
     try:
         cli()
     except SessyncError as error:

@@ -131,5 +131,6 @@ def _become(host: Host, argv: list[str], cwd: str) -> NoReturn:
         )
     env = command_line.child_environment(host.settings, with_key=with_key)
     os.chdir(cwd)
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and exec would keep that.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them, and exec keeps that.
+        signal.signal(number, signal.SIG_DFL)
     os.execve(argv[0], argv, env | {"PWD": os.getcwd()})

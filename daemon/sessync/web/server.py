@@ -49,7 +49,7 @@ _PROBLEMS: dict[type[errors.SessyncError], tuple[str, str]] = {
 
 
 def serve(host: Host, port: int, flags: Sequence[str], announce: Callable[[str], None]) -> None:
-    """Return on SIGINT, SIGTERM or SIGHUP, so that the temporary copies of sessions are removed."""
+    """Return on SIGINT, SIGTERM or SIGHUP. A page's thread may then still wait for the store."""
 
     async def run() -> None:
         token, stop = secrets.token_urlsafe(24), asyncio.Event()
@@ -67,7 +67,7 @@ def serve(host: Host, port: int, flags: Sequence[str], announce: Callable[[str],
         finally:
             await runner.cleanup()
 
-    asyncio.run(run())
+    asyncio.new_event_loop().run_until_complete(run())  # `asyncio.run` would wait for threads.
 
 
 def create_app(host: Host, token: str, flags: Sequence[str] = ()) -> web.Application:

@@ -75,19 +75,25 @@ class Daemon:
         log.info("stopped, with every change in the store")
 
     async def _start(self, *, restore: bool) -> bool:
-        """Return false if told to stop first. A reload waits until the start is over."""
+        """Return false if told to stop first."""
         starting = in_thread("start", lambda: self._runtime.start(restore=restore))
+        if not await self._ends_before_a_stop(starting):
+            return False
+        starting.result()
+        return True
+
+    async def _ends_before_a_stop(self, work: asyncio.Future[Any]) -> bool:
+        """Wait for work that may hang on the store, unless told to stop. A reload waits for it."""
         wants_reload = False
-        while not starting.done():
+        while not work.done():
             cue = asyncio.ensure_future(self._cues.get())
-            either: list[asyncio.Future[Any]] = [starting, cue]
+            either: list[asyncio.Future[Any]] = [work, cue]
             await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
             if not cue.cancel():
                 if cue.result() is _Cue.STOP:
-                    starting.cancel()
+                    work.cancel()
                     return False
                 wants_reload = True
-        starting.result()
         if wants_reload:
             self._cues.put_nowait(_Cue.RELOAD)
         return True
@@ -96,8 +102,11 @@ class Daemon:
         """Return false if told to stop."""
         while await self._cues.get() is _Cue.RELOAD:
             notify("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")
+            preparing = in_thread("reload", self._prepare)
+            if not await self._ends_before_a_stop(preparing):
+                break
             try:
-                runtime, instance_lock = await in_thread("reload", self._prepare)
+                runtime, instance_lock = preparing.result()
             except SessyncError as error:
                 log.error("the old config stays in force", error=str(error))
                 notify("READY=1")

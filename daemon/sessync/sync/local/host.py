@@ -1,7 +1,6 @@
 """This machine's side of the sync: its settings, config dir, state and store."""
 
 import functools
-import hashlib
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -9,7 +8,7 @@ from concurrent.futures import Executor
 from pathlib import Path
 
 from sessync.backends.base import Backend
-from sessync.backends.connect import connect, location
+from sessync.backends.connect import connect
 from sessync.backends.metered import MeteredBackend
 from sessync.claude.files import ClaudeDir, LocalSession
 from sessync.remap.placement import Locator
@@ -19,12 +18,7 @@ from sessync.store.store import Store
 from sessync.sync.local.database import Database
 from sessync.sync.local.facts import STORE_ID
 from sessync.sync.local.session_state import SessionState
-
-
-def state_directory(settings: Settings) -> Path:
-    """One for each pair of config dir and store."""
-    pair = f"{settings.claude_dir.resolve()}\0{location(settings)}".encode(errors="replace")
-    return settings.state_dir / hashlib.sha256(pair).hexdigest()[:12]
+from sessync.sync.local.state_dir import claim_state_directory
 
 
 class Host:
@@ -53,7 +47,7 @@ class Host:
 
     @functools.cached_property
     def db(self) -> Database:
-        return Database(state_directory(self.settings))
+        return Database(claim_state_directory(self.settings))
 
     @property
     def store(self) -> Store:
