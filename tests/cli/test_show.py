@@ -4,7 +4,7 @@ import re
 import pytest
 from markdown_it import MarkdownIt
 
-from tests.support.browsing import call, data_of, forked, line, result, sessync, talk
+from tests.support.browsing import call, data_of, entry, forked, line, result, sessync, talk
 from tests.support.machine import TOOLS
 from tests.support.world import SESSION
 
@@ -73,6 +73,39 @@ def test_a_subagent_is_listed_and_can_be_read(world):
     assert "abc  Explore  Look" in sessync(a, "show", SESSION).stdout
     assert texts(a, "--agent", "agent-AB") == ["task", "found"]
     sessync(a, "show", SESSION, "--agent", "zzz", status=3)
+
+
+def test_an_older_clis_agent_file_that_is_stored_alone_has_its_messages(world):
+    assert texts(holding(world, talk("task", "found", isSidechain=True))) == ["task", "found"]
+
+
+def test_what_a_compaction_replaced_is_found_though_the_entry_it_names_is_not(world):
+    boundary = line(type="system", subtype="compact_boundary", uuid="b", logicalParentUuid="gone")
+    summary = entry("user", "sum", "b", "so far", isCompactSummary=True)
+    a = holding(world, talk("the request", "done") + boundary + summary)
+    assert "--earlier" in sessync(a, "show", SESSION).stderr
+    assert texts(a, "--earlier") == ["the request", "done", "so far"]
+    assert "request:\n  the request" in sessync(a, "show", SESSION, "--format", "brief").stdout
+
+
+def test_rewound_messages_are_counted_and_reached_by_all_or_by_uuid(world):
+    a = holding(world, talk("a", "b", "c") + entry("user", "last", None, "alone"))
+    assert texts(a) == ["alone"]
+    assert "3 messages" in sessync(a, "show", SESSION).stderr
+    assert "#2 Claude (rewound)" in sessync(a, "show", SESSION, "--all").stdout
+    assert texts(a, "--message", "M1") == ["b", "c", "alone"]
+    assert texts(a, "--message", "m2", "--offset", -1, "--limit", 2) == ["b", "c"]
+    assert "--all --offset 2" in sessync(a, "show", SESSION, "--message=m1", "--limit=1").stderr
+    sessync(a, "show", SESSION, "--message", "m", status=2)
+    sessync(a, "show", SESSION, "--message", "zz", status=3)
+
+
+def test_verbose_prints_all_of_a_saved_output(world):
+    preview = f"Full output saved to: /p/{SESSION}/tool-results/x.txt\n\nPreview: start"
+    steps = call("c", "Bash"), result("c", f"<persisted-output>\n{preview}\n</persisted-output>")
+    a = holding(world, talk("go", *steps), {"session/tool-results/x.txt": b"start\nthe end\n"})
+    assert "the end" in sessync(a, "show", SESSION, "--verbose").stdout
+    assert not re.search("the end|persisted", sessync(a, "show", SESSION).stdout)
 
 
 def test_each_local_id_shows_its_own_branch_or_version(world):

@@ -8,6 +8,7 @@ import msgspec
 
 from sessync.claude import entries
 from sessync.claude.conversation import Conversation
+from sessync.claude.markup import Form
 from sessync.claude.messages import Kind, Message, Part, PartKind, clip, one_line
 
 _EDITORS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
@@ -41,7 +42,7 @@ def hand_over(
     edits = _Edits()
     for message in main.messages():
         edits.see(message)
-        if message.kind is Kind.PROMPT and (text := clip(message.text.strip(), _REQUEST_CHARS)):
+        if _is_request(message) and (text := clip(message.text.strip(), _REQUEST_CHARS)):
             request, latest = (request, text) if request else (text, "")
         elif message.kind is Kind.ANSWER:
             answer = clip(message.text.strip(), _ANSWER_CHARS) or answer
@@ -54,6 +55,11 @@ def hand_over(
     documents = [_head(path) for path in task_files] or [todos.encode(errors="replace")]
     tasks = [task for document in documents for task in _open_tasks(document)]
     return Handover(request, latest, _bounded(list(edits.files)), _bounded(tasks), answer)
+
+
+def _is_request(message: Message) -> bool:
+    is_shell_escape = any(part.form is Form.SHELL for part in message.parts)
+    return message.kind is Kind.PROMPT and not is_shell_escape
 
 
 class _Edits:

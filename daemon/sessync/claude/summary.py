@@ -4,15 +4,18 @@ import hashlib
 import io
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
 import msgspec
 
-from sessync.claude.entries import Entry, LineBuffer, is_added, parse, without_added
+from sessync.claude.entries import MAX_LINE_BYTES, Entry, LineBuffer, is_added, parse, without_added
 from sessync.claude.folders import can_be_cwd, folder_name
+from sessync.claude.opening import Rank, opening_of, without_tags
 
 MARK_BYTES = 8
 _MAX_TEXT = 200
 _MAX_LISTED = 64
+_STRAY_TITLE_BYTES = 64 << 10
 _SIBLING_TITLE = re.compile(r" \((fork from [^()]*|version [0-9a-f]{8})\)$")
 _SLUG = re.compile(r"\w[\w.-]{0,200}")
 
@@ -42,10 +45,31 @@ class Summary(msgspec.Struct, omit_defaults=True):
     tag_at: int = 0
     git_branch: str = ""
     slugs: tuple[str, ...] = ()
+    opening: str = ""
+    """What the session began with, where ``first_prompt`` doesn't say it well."""
+    opening_rank: int = 0
+    stray_leaf: str = ""
+    """The message that ``auto_title`` sums up, for as long as this transcript has not held it."""
+    stray_bytes: int = 0
+    """How much has followed that title."""
 
     @property
     def label(self) -> str:
-        return self.title or self.auto_title or self.first_prompt
+        """The title to show.
+
+        Older CLIs head a file with titles of other sessions. Like the SDK, this believes such a
+        title only while the file is short.
+        """
+        is_stray = self.stray_bytes >= _STRAY_TITLE_BYTES
+        own = self.opening or without_tags(self.first_prompt)
+        return self.title or (own if is_stray and own else self.auto_title or own)
+
+    @property
+    def lacks_opening(self) -> bool:
+        """Whether a writer that knows no ``opening`` has left this without a good title."""
+        is_poor = not self.first_prompt or self.first_prompt.startswith("<")
+        is_named = bool(self.title or self.auto_title or self.opening_rank)
+        return is_poor and self.lines > 0 and not is_named
 
 
 def with_newest_labels(summary: Summary, other: Summary) -> Summary:
@@ -55,6 +79,18 @@ def with_newest_labels(summary: Summary, other: Summary) -> Summary:
     if other.tag_at > summary.tag_at:
         summary = msgspec.structs.replace(summary, tag=other.tag, tag_at=other.tag_at)
     return summary
+
+
+def with_opening(summary: Summary, transcript: Path | None) -> Summary:
+    """Make up for a summary that ``lacks_opening``, from its transcript."""
+    if transcript is None or not summary.lacks_opening:
+        return summary
+    best = Rank.NOTHING, ""
+    with transcript.open("rb") as file:
+        while best[0] is not Rank.PROMPT and (line := file.readline(MAX_LINE_BYTES)):
+            offered = opening_of(parse(line) or Entry(), line)
+            best = offered if offered[0] > best[0] else best
+    return msgspec.structs.replace(summary, opening=_clip(best[1]), opening_rank=int(best[0]))
 
 
 def split_marks(marks: bytes) -> list[bytes]:
@@ -91,8 +127,11 @@ class Summarizer:
             if is_added(line):
                 continue
             self._summary.lines += line.endswith(b"\n")
+            if self._summary.stray_leaf:
+                following = self._summary.stray_bytes + len(line)
+                self._summary.stray_bytes = min(following, _STRAY_TITLE_BYTES)
             if entry := parse(line):
-                self._add(entry)
+                self._add(entry, line)
 
     def skip(self, data: bytes) -> None:
         """Count lines that are in the file but not part of its conversation."""
@@ -100,8 +139,9 @@ class Summarizer:
 
     def take(self) -> tuple[Summary, bytes]:
         """The summary so far, and the marks that are new since the last call."""
-        if self._buffer.rest.endswith(b"}") and (entry := parse(bytes(self._buffer.rest))):
-            self._add(entry)
+        rest = self._buffer.rest
+        if rest.endswith(b"}") and (entry := parse(line := bytes(rest))):
+            self._add(entry, line)
         if self._last:
             self._summary.activity, self._summary.turn_ended = (
                 self._activity(),
@@ -110,8 +150,9 @@ class Summarizer:
         marks, self._marks = bytes(self._marks), bytearray()
         return msgspec.structs.replace(self._summary), marks
 
-    def _add(self, entry: Entry) -> None:
+    def _add(self, entry: Entry, line: bytes) -> None:
         summary = self._summary
+        is_at_start = not (summary.opening_rank or summary.messages or summary.first_prompt)
         self._follow_project(entry)
         # The leaf test keeps a last line from counting again when its newline arrives.
         if entry.is_message and (uuid := (entry.uuid or "")[:_MAX_TEXT]) != summary.leaf:
@@ -123,8 +164,21 @@ class Summarizer:
             summary.tag_at = max(self._now, summary.tag_at + 1)
         elif entry.type in ("ai-title", "summary"):
             summary.auto_title = _clip(entry.ai_title or entry.summary)
+            summary.stray_leaf = "" if summary.messages else _clip(entry.leaf_uuid)
+            summary.stray_bytes = 0
+        if summary.stray_leaf and summary.stray_leaf == entry.uuid:
+            summary.stray_leaf, summary.stray_bytes = "", 0
+        if is_at_start or 0 < summary.opening_rank < Rank.PROMPT:
+            self._add_opening(*opening_of(entry, line))
         if entry.slug and entry.slug not in summary.slugs and _SLUG.fullmatch(entry.slug):
             summary.slugs = (*summary.slugs, entry.slug)[-_MAX_LISTED:]
+
+    def _add_opening(self, rank: Rank, text: str) -> None:
+        summary, text = self._summary, _clip(text)
+        if rank is Rank.PROMPT and text == summary.first_prompt and not text.startswith("<"):
+            summary.opening, summary.opening_rank = "", 0  # As in most sessions.
+        elif rank > summary.opening_rank:
+            summary.opening, summary.opening_rank = text, int(rank)
 
     def _add_title(self, title: str) -> None:
         summary = self._summary

@@ -2,16 +2,19 @@
 
 import json
 import re
+import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import msgspec
 
 from sessync.claude.conversation import Conversation
-from sessync.claude.messages import Kind, Message, Part, PartKind, clip, one_line
+from sessync.claude.markup import Form
+from sessync.claude.messages import Kind, Message, Part, PartKind, Standing, clip, one_line
 from sessync.ops.view import Checkout, Subagent
 from sessync.store.history import SHORT_ID
 from sessync.sync.find import SessionInfo, moment_of
+from sessync.system.files import CHUNK_BYTES
 from sessync.text import counted, plain
 
 _SPEAKERS = {
@@ -21,6 +24,8 @@ _SPEAKERS = {
     Kind.SUMMARY: "Summary",
     Kind.NOTICE: "Notice",
 }
+_MESSAGE_FIELDS = ("number", "line", "uuid", "role", "kind", "time_ms", "standing")
+_PART_FIELDS = ("kind", "text", "tool", "call_id", "gist", "file", "failed", "form", "label")
 _PREVIEW_LINES = 6
 _PREVIEW_COLUMNS = 200
 _LEGAL_IN_JSON_BUT_NOT_PLAIN = re.compile(r"[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
@@ -46,8 +51,8 @@ def as_text(shown: Shown) -> Iterator[str]:
     for name, value in _details(shown):
         yield f"  {name:<9} {plain(value)}"
     for message in shown.messages():
-        yield f"\n#{message.number} {_SPEAKERS[message.kind]}  {plain(_stamp(message))}"
-        for label, body in _passages(message, verbose=shown.verbose):
+        yield f"\n#{message.number} {_speaker(message)}  {plain(_stamp(message))}"
+        for label, body in _passages(message, shown):
             if label:
                 yield f"  [{plain(label)}]"
             if body:
@@ -60,8 +65,8 @@ def as_markdown(shown: Shown) -> Iterator[str]:
     for name, value in _details(shown):
         yield f"- {name}: {_span(value)}"
     for message in shown.messages():
-        yield f"\n## {message.number}. {_SPEAKERS[message.kind]}\n\n{_span(_stamp(message))}"
-        for label, body in _passages(message, verbose=shown.verbose):
+        yield f"\n## {message.number}. {_speaker(message)}\n\n{_span(_stamp(message))}"
+        for label, body in _passages(message, shown):
             if label:
                 yield f"\n{_span(label)}"
             if body:
@@ -85,12 +90,13 @@ def as_json(shown: Shown) -> Iterator[str]:
         "bad_lines": shown.conversation.bad_lines.numbers,
         "total": len(shown.conversation),
         "offset": shown.window.start,
+        "rewound": shown.conversation.rewound,
     }
     yield json.dumps(msgspec.to_builtins(details), indent=2).removesuffix("\n}") + ","
     yield '  "conversation": ['
     for message in shown.messages():
         comma = "," if message.number < shown.window.stop else ""
-        yield f"    {json.dumps(msgspec.to_builtins(message))}{comma}"
+        yield f"    {json.dumps(_as_data(message))}{comma}"
     yield "  ]\n}"
 
 
@@ -133,17 +139,33 @@ def _details(shown: Shown) -> list[tuple[str, str]]:
     return [(name, value) for name, value in details if value]
 
 
+def _as_data(message: Message) -> dict[str, object]:
+    data: dict[str, object] = {name: getattr(message, name) for name in _MESSAGE_FIELDS}
+    data["parts"] = [{name: getattr(part, name) for name in _PART_FIELDS} for part in message.parts]
+    return data
+
+
+def _speaker(message: Message) -> str:
+    note = " (rewound)" if message.standing is Standing.REWOUND else ""
+    return _SPEAKERS[message.kind] + note
+
+
 def _stamp(message: Message) -> str:
     if message.time_ms is None:
         return message.uuid
     return f"{moment_of(message.time_ms).astimezone():%Y-%m-%d %H:%M:%S}  {message.uuid}"
 
 
-def _passages(message: Message, *, verbose: bool) -> Iterator[tuple[str, str]]:
+def _passages(message: Message, shown: Shown) -> Iterator[tuple[str, str]]:
     """Labels and bodies. Controls go first, since taking one out could join two backticks."""
     for part in message.parts:
-        label, body = _passage(part, verbose=verbose)
+        label, body = _passage(part, verbose=shown.verbose)
         yield label, plain(body, lines=True).strip("\n")
+        if part.saved and (path := shown.checkout.saved(part.saved)):
+            yield "all of the saved output", ""
+            with path.open(encoding="utf-8", errors="replace") as file:
+                while lines := file.readlines(CHUNK_BYTES):
+                    yield "", plain("".join(lines), lines=True).removesuffix("\n")
 
 
 def _passage(part: Part, *, verbose: bool) -> tuple[str, str]:
@@ -154,7 +176,9 @@ def _passage(part: Part, *, verbose: bool) -> tuple[str, str]:
             return (part.tool, part.text) if verbose else (f"{part.tool} {part.gist}".strip(), "")
         case PartKind.RESULT:
             return "failed" if part.failed else "", part.text if verbose else _preview(part.text)
-    return "", part.text
+    if part.form in (Form.REMINDER, Form.OUTPUT):
+        return part.label, textwrap.indent(part.text if verbose else _preview(part.text), "  ")
+    return part.label, part.text
 
 
 def _preview(text: str) -> str:

@@ -11,7 +11,7 @@ import jinja2
 from markupsafe import Markup
 
 from sessync.backends.connect import location
-from sessync.claude.conversation import Conversation
+from sessync.claude.conversation import Conversation, Extent
 from sessync.errors import NoSuchSessionError, UsageError
 from sessync.ops.view import Subagent, info_of
 from sessync.store.cards import card_for
@@ -78,7 +78,7 @@ class Pages:
         return self._render(
             "session.html",
             session=session,
-            info=info_of(session.branch),
+            info=info_of(session.branch, session.checkout),
             tip=tip,
             name=name,
             agent=agent,
@@ -106,7 +106,13 @@ class Pages:
     def _open(self, query: Query) -> tuple[Session, Subagent | None, Conversation]:
         session = self._store.session(query.get("id", ""), query.get("at"))
         agent = session.checkout.find_agent(query["agent"]) if query.get("agent") else None
-        return session, agent, session.checkout.conversation(agent, earlier="earlier" in query)
+        return (
+            session,
+            agent,
+            session.checkout.conversation(
+                agent, Extent.EARLIER if "earlier" in query else Extent.RESUMED
+            ),
+        )
 
     def _resume_command(self, session: Session, name: str) -> str:
         is_whole = session.is_usual and not session.tree.problems
