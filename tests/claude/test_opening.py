@@ -27,6 +27,7 @@ FILES = {
     "a reminder": (talk("<system-reminder>Mind</system-reminder>\nFix it"), "Fix it"),
     "a tag of one's own": (talk(f"<task>Fix it{' ' * 300}</task>"), "Fix it"),
     "a tag as the topic": (talk("<div> won't centre"), "<div> won't centre"),
+    "half an emoji": (talk(TRIAGE.replace("test", "\ud83d")), "/triage flaky login ?"),
     "only the last prompt": (
         entry("user", "s", None, "So far", isCompactSummary=True)
         + line(type="last-prompt", lastPrompt="Fix it"),

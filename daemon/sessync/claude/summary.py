@@ -222,4 +222,5 @@ class Summarizer:
 
 
 def _clip(text: str | None) -> str:
-    return " ".join((text or "")[: 4 * _MAX_TEXT].split())[:_MAX_TEXT]
+    start = (text or "")[: 4 * _MAX_TEXT].encode(errors="replace").decode()  # Lone surrogates
+    return " ".join(start.split())[:_MAX_TEXT]
