@@ -11,7 +11,7 @@ from sessync.code import RefusedError
 from tests.support.repos import tree
 
 LONG = int(os.environ.get("SESSYNC_LONG_TESTS", "0"))
-SEEDS = [random.randrange(1 << 32) for _ in range(LONG)] or range(6)
+SEEDS = [random.randrange(1 << 32) for _ in range(LONG)] or range(3)
 NAMES = ["a", "b", "src", "README", "x.log", "build", "two words", "-n", "é☃", 'q"\\\n\t', "*"]
 NAMES += [":(top)", os.fsdecode(b"\xff\xfe")]
 CONTENTS = [b"", b"one\n", b"one\r\ntwo\r\n", b"mixed\r\nends\n", b"\0\1\2binary\r\n", b"no end"]

@@ -140,6 +140,14 @@ def test_a_chain_ends_when_it_is_long_or_asked_to_or_its_cache_is_lost(a, monkey
     assert not taken[0].follows(taken[-1])
 
 
+def test_a_chain_ends_at_twice_the_size_limit(a):
+    a.rules, lengths = Rules(max_snapshot_bytes=20_000), []
+    for number in range(3):
+        a.write({"data": random.Random(number).randbytes(19_000)})
+        lengths.append(len(a.save().chain))
+    assert lengths == [1, 2, 1]
+
+
 def test_a_torn_cache_costs_only_a_full_snapshot(a, b):
     a.write({"new": "one\n"})
     a.save()

@@ -28,7 +28,8 @@ from sessync.text import counted
 Store = Callable[[Snapshot, Path], object]
 """Stores a description and the file with its pack, or raises. The file goes once it returns."""
 
-_MAX_CHAIN_BASES = 16
+_MAX_OLDER_BASES = 32
+"""Each push adds a base to a chain, and all of them are in every description."""
 _MAX_DELTA_CANDIDATES = 8
 """Git looks for deltas in no more than ten commits."""
 
@@ -118,9 +119,10 @@ def _is_text(name: str) -> bool:
 def _can_build_on(previous: Snapshot, state: State) -> bool:
     """Whether the chain has room, and whoever has the new bases has its bases too."""
     bases = state.unpushed.bases
-    if len(previous.chain) >= MAX_CHAIN or len({*previous.bases, *bases}) > _MAX_CHAIN_BASES:
+    older = set(previous.bases).difference(bases)
+    if len(previous.chain) >= MAX_CHAIN or len(older) > _MAX_OLDER_BASES:
         return False
-    if not (older := set(previous.bases).difference(bases)):
+    if not older:
         return True
     span = as_lines([*older, *(f"^{base}" for base in bases)])
     try:
@@ -131,8 +133,8 @@ def _can_build_on(previous: Snapshot, state: State) -> bool:
 
 def _is_chain_too_heavy(delta: Snapshot, rules: Rules) -> bool:
     return (
-        delta.chain_bytes > rules.max_snapshot_bytes
-        or delta.unpacked_bytes > rules.max_unpacked_bytes // 2
+        delta.chain_bytes > 2 * rules.max_snapshot_bytes
+        or delta.unpacked_bytes > rules.max_unpacked_bytes
     )
 
 
