@@ -2,14 +2,17 @@
 
 import json
 
+from tests.support.systems import on_each_system
+
 
 def heard(model):
     return json.dumps(model.turns[-1]["messages"])
 
 
-def test_there_and_back_twice_leaves_one_session_with_every_turn(machines, bucket, model):
-    a, b = machines("a", store=bucket), machines("b", store=bucket)
-    places = {a: a.project("src/app"), b: b.project("work/other")}
+@on_each_system
+def test_there_and_back_twice_leaves_one_session_with_every_turn(machines, bucket, model, system):
+    a, b = (machines(name, bucket, system) for name in "ab")
+    places = {a: a.project("src/app"), b: b.project("Work/Caf\u00e9")}
     session = a.claude("turn-0", cwd=places[a])["session_id"]
     a.sessync("sync")
 
@@ -24,8 +27,9 @@ def test_there_and_back_twice_leaves_one_session_with_every_turn(machines, bucke
     assert len(a.transcripts()) == len(b.transcripts()) == 1
 
 
-def test_after_a_true_fork_both_sides_resume_on_both_hosts(machines, bucket, model):
-    a, b = machines("a", store=bucket), machines("b", store=bucket)
+@on_each_system
+def test_after_a_true_fork_both_sides_resume_on_both_hosts(machines, bucket, model, system):
+    a, b = (machines(name, bucket, system) for name in "ab")
     places = {a: a.project(), b: b.project()}
     session = a.claude("shared-start", cwd=places[a])["session_id"]
     a.sessync("sync")

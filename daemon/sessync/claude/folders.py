@@ -4,6 +4,8 @@ import re
 import string
 import struct
 
+from sessync.system.spelling import composed
+
 _MAX_LENGTH = 200
 _MAX_PATH = 4096
 _BASE36 = string.digits + string.ascii_lowercase
@@ -11,6 +13,7 @@ _BASE36 = string.digits + string.ascii_lowercase
 
 def folder_name(cwd: str) -> str:
     """Encode a real path as the CLI does. It counts UTF-16 units, so an emoji gives two dashes."""
+    cwd = composed(cwd)
     name = re.sub("[^A-Za-z0-9]", lambda char: "--" if ord(char[0]) > 0xFFFF else "-", cwd)
     if len(name) <= _MAX_LENGTH:
         return name

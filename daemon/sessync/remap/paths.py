@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable
 
+from sessync.system.spelling import comparable
+
 _WINDOWS = re.compile(r"[A-Za-z]:([\\/]|$)|\\\\")
 _WSL_DRIVE = re.compile(r"/mnt/([a-z])(?=/|$)")
 
@@ -29,8 +31,8 @@ def relative(path: str, base: str) -> list[str] | None:
         return None
     if _WSL_DRIVE.match(path) and base.rstrip("/") in ("", "/mnt"):  # These lie above the drives.
         return list(filter(None, path.removeprefix(base).split("/")))
-    prefix = identity(base)
-    return _components(path)[len(prefix) :] if identity(path)[: len(prefix)] == prefix else None
+    prefix, whole = identity(comparable(base)), identity(comparable(path))
+    return _components(path)[len(prefix) :] if whole[: len(prefix)] == prefix else None
 
 
 def respell(path: str, old_base: str, new_base: str) -> str:

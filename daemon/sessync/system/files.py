@@ -2,17 +2,22 @@
 
 import contextlib
 import errno
+import fcntl
 import os
 import re
 import stat
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+from sessync.system.macos import is_macos
+
 CHUNK_BYTES = 1 << 20
 TEMP_PREFIX = ".tmp-"
+_F_FULLFSYNC = getattr(fcntl, "F_FULLFSYNC", 51)
+_UNSUPPORTED = (errno.EINVAL, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOTTY)
 _WAY_OUT = re.compile(r"(^|\\)\.{0,2}(\\|\Z)|^[A-Za-z]:(\\|\Z)")
 
 
@@ -87,8 +92,17 @@ def is_file_name(name: str) -> bool:
 
 
 def _sync(descriptor: int) -> None:
+    """On macOS, ``fsync`` only hands the data to the drive, which may keep it in its cache."""
+    if not (is_macos() and _if_supported(lambda: fcntl.fcntl(descriptor, _F_FULLFSYNC))):
+        _if_supported(lambda: os.fsync(descriptor))
+
+
+def _if_supported(call: Callable[[], object]) -> bool:
+    """Return false where the disk lacks the call, as some network disks do."""
     try:
-        os.fsync(descriptor)
+        call()
     except OSError as error:
-        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # Some network disks lack the call.
+        if error.errno not in _UNSUPPORTED:
             raise
+        return False
+    return True

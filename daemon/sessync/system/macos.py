@@ -9,3 +9,8 @@ SWITCH = "SESSYNC_TEST_AS_MACOS"
 
 def is_macos() -> bool:
     return sys.platform == "darwin" or os.environ.get(SWITCH) == "1"
+
+
+def program_to_allow() -> str:
+    """macOS grants access to a program's real file: here the interpreter, not a link to it."""
+    return os.path.realpath(sys.executable)

@@ -1,12 +1,16 @@
 import json
 
+from tests.support.systems import on_each_system
 from tests.support.wait import wait_until
 
 REMOTE = "git@example.com:team/app.git"
 
 
-def test_work_and_memory_go_there_and_back_with_no_command_typed(machines, bucket, model, tmp_path):
-    a, b = (machines(name, bucket, {"SESSYNC_POLL_SECONDS": "0.2"}) for name in "ab")
+@on_each_system
+def test_work_and_memory_go_there_and_back_with_no_command_typed(
+    machines, bucket, model, tmp_path, system
+):
+    a, b = (machines(name, bucket, {"SESSYNC_POLL_SECONDS": "0.2", **system}) for name in "ab")
     places = {a: a.project("src/app", REMOTE), b: b.project("work/clone", REMOTE)}
     (config := tmp_path / "config.yaml").write_text("checkouts: [~/work]\n")
 
