@@ -7,6 +7,9 @@ import click
 from sessync.backends.keys import given_key
 from sessync.cli import options, output
 from sessync.cli.hooks import executable
+from sessync.service.loop.denied_folders import DENIED
+from sessync.service.setup.confirm import confirm, require_no_other_daemon
+from sessync.service.setup.environment import Environment
 from sessync.service.setup.managers import config_dir_flags, service_for
 from sessync.settings import Settings
 
@@ -20,17 +23,6 @@ _CHOICES = {
     "region": ("region", "AWS_REGION", "AWS_DEFAULT_REGION"),
     "profile": ("profile", "AWS_PROFILE"),
 }
-_VARIABLES = (
-    "XDG_CONFIG_HOME",
-    "XDG_DATA_HOME",
-    "XDG_STATE_HOME",
-    "SESSYNC_HOST",
-    "SESSYNC_POLL_SECONDS",
-    "CLAUDE_CODE_PROJECT_DIR_NAME",
-    "AWS_CONFIG_FILE",
-    "AWS_SHARED_CREDENTIALS_FILE",
-    "AWS_CA_BUNDLE",
-)
 
 
 @click.group("service")
@@ -43,17 +35,21 @@ def command() -> None:
 @options.dry_run_option
 @options.store_options
 def install(dry_run: bool) -> None:
-    """Write the service's file, enable it and start it.
+    """Write the service's file, start it, and confirm that it reaches the store.
 
-    Choices made here by flag or variable, such as --store, are written into it. Secrets are not.
+    Choices made here by flag or variable, such as --store, are written into it, and so are PATH,
+    proxies and CA bundles. Secrets are not.
     """
     settings = options.settings()
     given_key(settings)  # A key typed in place of its file's path must not reach the unit.
     service = service_for(settings)
     argv = [executable(), "daemon", *config_dir_flags(settings), *_flags(settings)]
-    text = service.render(
-        argv, {name: os.environ[name] for name in _VARIABLES if name in os.environ}
-    )
+    env = Environment.of(os.environ)
+    if env.private:
+        output.say(
+            f"The proxy's password in {', '.join(env.private)} stays out of the service's file. "
+            f"It goes in {service.private_path}, which only you can read."
+        )
     if settings.key:
         output.warn("The service won't see SESSYNC_KEY. Save the key with `sessync key import`.")
     if settings.store.startswith("s3://") and "AWS_ACCESS_KEY_ID" in os.environ:
@@ -63,10 +59,20 @@ def install(dry_run: bool) -> None:
         )
     if dry_run:
         output.say(f"Would write this to {service.path}, then enable and start it:")
-        click.echo(text, nl=False)
+        click.echo(service.render(argv, env), nl=False)
         return
-    service.install(text)
+    service.require_manager()
+    require_no_other_daemon(settings, service)
+    service.install(argv, env)
     output.say(f"Installed and started {service.path}. Its log is in {service.where_logs_are}.")
+    if status := confirm(settings, service):
+        output.say(f"It reaches {settings.store}.")
+        for warning in status["warnings"]:
+            output.warn(warning)
+    else:
+        output.warn(
+            "Can't tell yet whether it reaches the store. Run `sessync doctor` in a minute."
+        )
 
 
 @command.command("uninstall")
@@ -81,6 +87,7 @@ def uninstall(dry_run: bool) -> None:
         output.say(f"Would stop and remove {service.path}.")
     else:
         service.uninstall()
+        options.open_host().db.clear_fact(DENIED)
         output.say(f"Stopped and removed {service.path}.")
 
 

@@ -7,17 +7,23 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from sessync.backends.base import list_all
 from sessync.backends.probe import CANT_DELETE, probe
+from sessync.backends.strays import is_stray_copy
 from sessync.claude.hook_settings import EVENTS, SettingsFile
+from sessync.claude.liveness import unreadable_claims
 from sessync.errors import SessyncError, WrongKeyError
 from sessync.ops.status import read_status
 from sessync.service import client
+from sessync.service.loop.denied_folders import DENIED
 from sessync.service.loop.watcher import Watcher
+from sessync.service.setup.confirm import daemon_status, store_problem
 from sessync.service.setup.managers import ServiceState, service_for, service_state
 from sessync.settings import Settings
 from sessync.store.store import Store
 from sessync.sync.local.batch import catch_expected
 from sessync.sync.local.host import Host
+from sessync.text import counted
 
 
 class Level(enum.StrEnum):
@@ -49,7 +55,7 @@ def diagnose(load: Callable[[], Settings]) -> Iterator[tuple[str, Finding]]:
         return
     results: dict[str, Finding] = {}
     for name, check in _CHECKS.items():
-        if name != "key" or results["access"].level is not Level.FAILED:
+        if name not in ("key", "strays") or results["access"].level is not Level.FAILED:
             results[name] = _result(check, host)
             yield name, results[name]
 
@@ -79,7 +85,7 @@ def _access(host: Host) -> Finding:
         return Finding(Level.OK, "List works. Writing is not tried without the right key.")
     if not probe(host.backend):
         return Finding.of(CANT_DELETE, Level.WARNING)
-    return Finding(Level.OK, "Put, get, list and delete work.")
+    return Finding(Level.OK, "Put, get, list and delete work, and listings come in order.")
 
 
 def _key(host: Host) -> Finding:
@@ -94,6 +100,30 @@ def _key(host: Host) -> Finding:
             f"Run `sessync init`{' on a new prefix' if store.markers else ''}.",
         )
     return Finding(Level.OK, "The store is not encrypted, and needs none.")
+
+
+def _strays(host: Host) -> Finding:
+    if host.settings.store.startswith("s3://"):
+        return Finding(Level.OK, "Only a directory is searched for a file syncer's copies.")
+    copies = list(filter(is_stray_copy, list_all(host.backend, "")))
+    if not copies:
+        return Finding(Level.OK, "No file syncer has left copies in the store.")
+    return Finding(
+        Level.WARNING,
+        f"The store holds {counted(len(copies), 'file')} that sessync didn't write, such as "
+        f"{copies[0]}. They are ignored, also by `delete`.",
+        "Move a copied folder's files into the original. Once `sessync check` passes, remove them.",
+    )
+
+
+def _claims(host: Host) -> Finding:
+    if paths := unreadable_claims(host.settings.claude_dir):
+        return Finding(
+            Level.WARNING,
+            f"Can't read {paths[0]}, so while a Claude Code runs, any session may be open in it.",
+            f'Run `sudo chown -R "$USER" {shlex.quote(str(host.settings.claude_dir))}`.',
+        )
+    return Finding(Level.OK, "It can be told which sessions Claude Code has open.")
 
 
 def _projects(host: Host) -> Finding:
@@ -141,7 +171,7 @@ def _watches(host: Host) -> Finding:
 def _service(host: Host) -> Finding:
     settings = host.settings
     if client.call(settings, "GET", "/healthz", timeout=5) is not None:
-        return Finding(Level.OK, "A daemon is running.")
+        return _running_daemon(host)
     state, logs = service_state(settings), service_for(settings).where_logs_are
     if state is ServiceState.UNSUPPORTED:
         return Finding(Level.WARNING, "No daemon runs.", "Have a supervisor run `sessync daemon`.")
@@ -150,6 +180,16 @@ def _service(host: Host) -> Finding:
     problem = "is not running" if state is ServiceState.INACTIVE else "runs, but not for this store"
     remedy = f"See {logs}, then run `sessync service install` again."
     return Finding(Level.FAILED, f"The service {problem}.", remedy)
+
+
+def _running_daemon(host: Host) -> Finding:
+    """A service has other variables and rights than this shell, so it is asked itself."""
+    status = daemon_status(host.settings)
+    if status and not status["store_up"] and (problem := store_problem(status)):
+        return Finding.of(f"The daemon doesn't reach the store: {problem}")
+    if denied := host.db.get_fact(DENIED):
+        return Finding.of(denied)
+    return Finding(Level.OK, "A daemon is running.")
 
 
 def _hooks(host: Host) -> Finding:
@@ -181,7 +221,9 @@ _CHECKS = {
     "config": _config,
     "access": _access,
     "key": _key,
+    "strays": _strays,
     "projects": _projects,
+    "claims": _claims,
     "watches": _watches,
     "service": _service,
     "hooks": _hooks,

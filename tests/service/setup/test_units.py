@@ -5,8 +5,17 @@ import subprocess
 
 import pytest
 
-from sessync.service.setup.managers import ServiceState, service_for, service_state
+from sessync.errors import SessyncError
+from sessync.service.setup import confirm
+from sessync.service.setup.environment import Environment
+from sessync.service.setup.managers import (
+    ServiceState,
+    config_dir_flags,
+    service_for,
+    service_state,
+)
 from sessync.service.setup.units import user_unit
+from sessync.system.macos import SWITCH
 from tests.support.desk import settings_of
 from tests.support.machine import SCRIPTS
 from tests.support.programs import REPO, require_program
@@ -48,34 +57,48 @@ def test_the_shipped_user_unit_is_the_one_that_install_writes():
     assert [line for line in shipped if not line.startswith("Environment=PATH=")] == written
 
 
-def test_install_carries_choices_but_no_secret_and_uninstall_undoes_it(a):
-    unit = a.home / ".config/systemd/user/sessync.service"
-    env = {"AWS_PROFILE": "work", "XDG_STATE_HOME": a.home / "state"}
-    assert service_state(settings_of(a)) is ServiceState.NOT_INSTALLED
+def test_the_unit_carries_choices_and_search_paths_but_no_secret(a):
+    env = {
+        "AWS_PROFILE": "work",
+        "XDG_STATE_HOME": a.home / "state",
+        "PATH": f".:{SCRIPTS}:bin:/usr/bin:/usr/bin",
+        "AWS_CA_BUNDLE": "ca.pem",
+        "no_proxy": "localhost",
+        "HTTPS_PROXY": "me:hunter2@proxy:3128",
+    }
     planned = a.sessync("service", "install", "--store", "s3://b/p/", "--dry-run", env=env)
-    assert not unit.exists()
+    assert service_state(settings_of(a)) is ServiceState.NOT_INSTALLED
 
-    done = a.sessync("service", "install", "--store", "s3://b/p/", env=env)
-    assert unit.read_text() == planned.stdout
-    (start,) = (line for line in directives(planned.stdout) if line.startswith("ExecStart="))
+    unit = directives(planned.stdout)
+    (start,) = (line for line in unit if line.startswith("ExecStart="))
     command = shlex.split(start.removeprefix("ExecStart="))
     assert command[:3] == [str(SCRIPTS / "sessync"), "daemon", "--store=s3://b/p"]
     assert "--profile=work" in command
-    assert f"Environment=XDG_STATE_HOME={a.home}/state" in planned.stdout
-    assert a.env["AWS_SECRET_ACCESS_KEY"] not in planned.stdout
-    assert "won't see this shell's AWS keys" in done.stderr
+    assert set(unit) >= {
+        f"Environment=XDG_STATE_HOME={a.home}/state",
+        f"Environment=PATH={SCRIPTS}:/usr/bin",
+        f"Environment=AWS_CA_BUNDLE={a.home}/ca.pem",
+        "Environment=no_proxy=localhost",
+    }
+    for secret in (a.env["AWS_SECRET_ACCESS_KEY"], "hunter2"):
+        assert secret not in planned.stdout + planned.stderr
+    assert "won't see this shell's AWS keys" in planned.stderr
+
+
+def test_systemd_is_told_to_enable_the_unit_and_to_disable_it(a):
+    service = service_for(settings_of(a))
+    service.install(["/bin/true"], Environment.of({}))
     assert "--user enable sessync.service" in (a.home / "calls").read_text()
     assert service_state(settings_of(a)) is ServiceState.ACTIVE
-
-    a.sessync("service", "uninstall")
-    assert not unit.exists()
+    service.uninstall()
     assert (a.home / "calls").read_text().endswith("--user disable --now sessync.service\n")
 
 
 def test_a_second_config_dir_gets_a_unit_of_its_own(a):
-    for _ in range(2):
-        a.sessync("service", "install", "--claude-dir", AWKWARD)
-    service_for(settings_of(a)).install(user_unit(["/bin/true"], {}))
+    other = settings_of(a, CLAUDE_CONFIG_DIR=a.home / AWKWARD)
+    env = Environment.of({"HTTPS_PROXY": "me:secret@proxy:3128"})
+    for settings in (other, other, settings_of(a)):
+        service_for(settings).install(["/bin/true", *config_dir_flags(settings)], env)
     units = list((a.home / ".config/systemd/user").iterdir())
     assert len(units) == 2
     verify(*units)
@@ -95,10 +118,19 @@ def test_a_failing_service_manager_is_reported(a):
     assert service_state(settings_of(a)) is ServiceState.INACTIVE
 
 
+def test_a_service_that_never_answers_is_not_confirmed(a, monkeypatch):
+    monkeypatch.setattr(confirm, "START_SECONDS", 0.01)
+    settings = settings_of(a)
+    assert confirm.confirm(settings, service_for(settings)) is None
+    (a.home / "fail").touch()
+    with pytest.raises(SessyncError, match=r"has stopped again.*journalctl"):
+        confirm.confirm(settings, service_for(settings))
+
+
 def test_macos_gets_a_launch_agent(a, monkeypatch):
-    monkeypatch.setattr("sys.platform", "darwin")
+    monkeypatch.setenv(SWITCH, "1")
     service = service_for(settings_of(a))
-    service.install(service.render([f"/opt/{AWKWARD}<&>", "daemon"], {}))
+    service.install([f"/opt/{AWKWARD}<&>", "daemon"], Environment.of({}))
     path = a.home / "Library/LaunchAgents/sessync.plist"
     assert plistlib.loads(path.read_bytes())["ProgramArguments"] == [f"/opt/{AWKWARD}<&>", "daemon"]
     assert (a.home / "calls").read_text().endswith(f"bootstrap gui/{os.getuid()} {path}\n")

@@ -7,16 +7,23 @@ import os
 import plistlib
 import shutil
 import subprocess
-import sys
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from sessync.errors import SessyncError
 from sessync.service.setup import units
+from sessync.service.setup.environment import Environment
 from sessync.settings import Settings
-from sessync.system.files import write_file
+from sessync.system.files import make_folder, write_file
+from sessync.system.macos import is_macos
+from sessync.system.threads import retry_until
 
 _DIR_FLAG = "--claude-dir="
+_STOP_SECONDS = 40
+"""launchd gives the old daemon 30 of them to flush."""
+_NOT_LOADED = (3, 113)
+"""launchctl's exit statuses for no such process, and no such service."""
 
 
 class ServiceState(enum.Enum):
@@ -38,7 +45,7 @@ def service_state(settings: Settings) -> ServiceState:
 
 def service_for(settings: Settings) -> "Service":
     """Named ``sessync``, unless another config dir's service has that name."""
-    kind = _Launchd if sys.platform == "darwin" else _Systemd
+    kind = _Launchd if is_macos() else _Systemd
     suffix = hashlib.sha256(os.fsencode(settings.claude_dir)).hexdigest()[:8]
     plain, own = kind(settings, "sessync"), kind(settings, f"sessync-{suffix}")
     is_taken = plain.path.exists() and not plain.is_for_this_config_dir()
@@ -65,8 +72,13 @@ class Service(abc.ABC):
     @abc.abstractmethod
     def where_logs_are(self) -> str: ...
 
+    @property
+    def private_path(self) -> Path:
+        """For variables that hold a secret. It is outside ~/.config, which people publish."""
+        return self._settings.home / ".local/share/sessync" / f"{self.name}.env"
+
     @abc.abstractmethod
-    def render(self, argv: Sequence[str], env: Mapping[str, str]) -> str: ...
+    def render(self, argv: Sequence[str], env: Environment) -> str: ...
 
     @abc.abstractmethod
     def is_for_this_config_dir(self) -> bool: ...
@@ -80,18 +92,25 @@ class Service(abc.ABC):
     @abc.abstractmethod
     def _stop(self) -> None: ...
 
-    def install(self, text: str) -> None:
-        """Also restarts a running service, so that it takes up the new file."""
+    def require_manager(self) -> None:
         if not shutil.which(self.manager):
             raise SessyncError(
                 f"This host has no {self.manager}. Have your own supervisor run `sessync daemon`."
             )
-        write_file(self.path, os.fsencode(text))
+
+    def install(self, argv: Sequence[str], env: Environment) -> None:
+        """Also restarts a running service, so that it takes up the new file."""
+        if env.private:
+            write_file(self.private_path, os.fsencode(env.private_text()))
+        write_file(self.path, os.fsencode(self.render(argv, env)))
+        if not env.private:
+            self.private_path.unlink(missing_ok=True)
         self._start()
 
     def uninstall(self) -> None:
         self._stop()
         self.path.unlink()
+        self.private_path.unlink(missing_ok=True)
 
     def _ask(self, *arguments: str) -> subprocess.CompletedProcess[str]:
         command = [self.manager, *arguments]
@@ -118,8 +137,8 @@ class _Systemd(Service):
     def where_logs_are(self) -> str:
         return f"`journalctl --user -u {self.name}`"
 
-    def render(self, argv: Sequence[str], env: Mapping[str, str]) -> str:
-        return units.user_unit(argv, env)
+    def render(self, argv: Sequence[str], env: Environment) -> str:
+        return units.user_unit(argv, env.public, self.private_path if env.private else None)
 
     def is_for_this_config_dir(self) -> bool:
         text, flags = os.fsdecode(self.path.read_bytes()), config_dir_flags(self._settings)
@@ -150,19 +169,32 @@ class _Launchd(Service):
     def where_logs_are(self) -> str:
         return str(self._settings.home / "Library/Logs" / f"{self.name}.log")
 
-    def render(self, argv: Sequence[str], env: Mapping[str, str]) -> str:
-        return units.launch_agent(self.name, argv, env, Path(self.where_logs_are))
+    def render(self, argv: Sequence[str], env: Environment) -> str:
+        private = self.private_path if env.private else None
+        return units.launch_agent(self.name, argv, env.public, Path(self.where_logs_are), private)
 
     def is_for_this_config_dir(self) -> bool:
         argv = plistlib.loads(self.path.read_bytes())["ProgramArguments"]
         return [a for a in argv if a.startswith(_DIR_FLAG)] == config_dir_flags(self._settings)
 
     def is_active(self) -> bool:
-        return "state = running" in self._ask("print", f"gui/{os.getuid()}/{self.name}").stdout
+        return "state = running" in self._ask("print", self._target).stdout
 
     def _start(self) -> None:
-        self._stop()
-        self._order("bootstrap", f"gui/{os.getuid()}", str(self.path))
+        """``bootout`` returns before the service is gone, and until then ``bootstrap`` fails."""
+        was_loaded = self._ask("bootout", self._target).returncode not in _NOT_LOADED
+        self._ask("enable", self._target)  # A disabled service can't be loaded either.
+        make_folder(Path(self.where_logs_are).parent)
+        retry_until(
+            time.monotonic() + (_STOP_SECONDS if was_loaded else 0),
+            lambda: self._order("bootstrap", f"gui/{os.getuid()}", str(self.path)),
+            lambda _error: True,
+            pause=1,
+        )
 
     def _stop(self) -> None:
-        self._ask("bootout", f"gui/{os.getuid()}", str(self.path))  # Fails if it isn't loaded.
+        self._ask("bootout", self._target)  # Fails if it isn't loaded.
+
+    @property
+    def _target(self) -> str:
+        return f"gui/{os.getuid()}/{self.name}"

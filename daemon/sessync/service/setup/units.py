@@ -14,7 +14,7 @@ StartLimitIntervalSec=0
 Type=notify
 ExecStart={command}
 ExecReload=/bin/kill -HUP $MAINPID
-{environment}# For credentials, which a service doesn't inherit from a shell.
+{environment}{private}# For credentials, which a service doesn't inherit from a shell.
 EnvironmentFile=-%h/.config/sessync/env
 Restart=on-failure
 RestartSec=5
@@ -30,12 +30,14 @@ WantedBy=default.target
 """
 
 
-def user_unit(argv: Sequence[str], env: Mapping[str, str]) -> str:
+def user_unit(argv: Sequence[str], env: Mapping[str, str], private: Path | None = None) -> str:
+    """``private`` is a file of further variables, which the unit only names."""
     if re.search(r"""["'\\$]""", argv[0]):  # systemd refuses these in a program's own path.
         argv = ["/usr/bin/env", *argv]
     return _USER_UNIT.format(
         command=" ".join(map(unit_argument, argv)),
         environment="".join(f"Environment={_quoted(f'{k}={v}')}\n" for k, v in env.items()),
+        private=f"EnvironmentFile={_as_pattern(private)}\n" if private else "",
     )
 
 
@@ -43,7 +45,11 @@ def unit_argument(text: str) -> str:
     return _quoted(text.replace("$", "$$"))
 
 
-def launch_agent(label: str, argv: Sequence[str], env: Mapping[str, str], log_file: Path) -> str:
+def launch_agent(
+    label: str, argv: Sequence[str], env: Mapping[str, str], log_file: Path, private: Path | None
+) -> str:
+    if private:  # launchd reads no file of variables.
+        argv = ["/bin/sh", "-ac", '. "$0" && exec "$@"', str(private), *argv]
     agent = {
         "Label": label,
         "ProgramArguments": list(argv),
@@ -55,6 +61,11 @@ def launch_agent(label: str, argv: Sequence[str], env: Mapping[str, str], log_fi
         "StandardErrorPath": str(log_file),
     }
     return plistlib.dumps(agent).decode()
+
+
+def _as_pattern(path: Path) -> str:
+    """``EnvironmentFile`` takes no quotes, and expands wildcards and specifiers."""
+    return re.sub(r"[\\*?[]", r"\\\g<0>", str(path)).replace("%", "%%")
 
 
 def _quoted(text: str) -> str:
