@@ -1,9 +1,10 @@
-"""An SVG bar chart of the times that have a target against rclone."""
+"""An SVG bar chart of the races with rclone on the capped link."""
 
 from collections.abc import Sequence
 from html import escape
 
 from bench.failure import BenchError
+from bench.link import Shape
 from bench.report import quantity
 from bench.results import PER_APPEND, RCLONE, Result
 
@@ -25,13 +26,12 @@ text { font: 13px system-ui, sans-serif; fill: #1f2328 }
 
 def svg(results: Sequence[Result]) -> str:
     groups: dict[str, dict[str, float]] = {}
-    link = ""
+    link = str(Shape.CAPPED)
     for result in results:
         for figure in result.figures:
-            if figure.target and figure.target.of_rclone:
+            if result.link == link and figure.target and figure.target.of_rclone:
                 own = "sessync, encrypted" if result.encrypted else "sessync"
                 groups.setdefault(result.work, {}).update({own: figure.value, **figure.peers})
-                link = result.link
     if not groups:
         raise BenchError("No result has a time to chart. Run a row such as restore-quiet first.")
     pixels = _LONGEST / max(max(times.values()) for times in groups.values())

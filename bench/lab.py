@@ -14,7 +14,7 @@ from pathlib import Path
 
 from bench import stopwatch
 from bench.failure import BenchError, require
-from bench.link import Link, Network, Shape, Traffic
+from bench.link import Link, Network, NoLink, Shape, Traffic
 from bench.results import Figure, Target, median_of
 from sessync.backends.keys import Key
 from tests.support.machine import DUMMY_ENV, NOWHERE, SCRIPTS, Machine
@@ -30,8 +30,10 @@ class Run:
     """One whole process."""
 
     seconds: float
+    cpu_seconds: float
+    """User and system time, with that of its children. MinIO's and the link's are left out."""
     peak_bytes: int
-    traffic: Traffic
+    traffic: Traffic | None
     stdout: str
 
 
@@ -44,7 +46,9 @@ class Lab:
         self._key, self._numbers = Key.generate().text, itertools.count()
         self.link: Callable[[Shape], Link] = functools.cache(self.new_link)
 
-    def new_link(self, shape: Shape, tapped: bool = False) -> Link:
+    def new_link(self, shape: Shape, tapped: bool = False) -> Link | NoLink:
+        if shape is Shape.LOOPBACK:
+            return NoLink(self.minio.url)
         return self._network.Link(self.minio.port, shape, tapped)
 
     def scaled(self, full: int, least: int = 1) -> int:
@@ -67,8 +71,8 @@ class Lab:
         if done.returncode:
             words = " ".join(map(str, command))
             raise BenchError(f"`{words}` exited {done.returncode}:\n{done.stderr}")
-        seconds, peak = report.read_text().split()
-        return Run(float(seconds), int(peak), link.traffic(), done.stdout)
+        seconds, cpu_seconds, peak = report.read_text().split()
+        return Run(float(seconds), float(cpu_seconds), int(peak), link.traffic(), done.stdout)
 
     def repeat(
         self, env: Mapping[str, str], job: Callable[[Machine], Run], runs: int | None = None
@@ -105,18 +109,40 @@ class Trial:
         own: Sequence[Run],
         peers: Mapping[str, Sequence[Run]],
         *,
-        time: Target | None = None,
+        time: Mapping[Shape, Target] | None = None,
         requests: Target | None = None,
     ) -> list[Figure]:
-        """Median times, and the most requests in any run. Only the capped link has targets."""
-        if self.shape is not Shape.CAPPED:
-            time = requests = None
-        seconds = {tool: [run.seconds for run in runs] for tool, runs in peers.items()}
-        most = {tool: most_requests(runs) for tool, runs in peers.items()}
-        return [
-            median_of("time", "s", [run.seconds for run in own], time, seconds),
-            Figure("requests", most_requests(own), "", requests, most),
+        """Median times, and the most requests in any run.
+
+        ``time`` has a target for some links, and ``requests`` is one for the capped link.
+        """
+
+        def median(name: str, of: Callable[[Run], float], unit: str, target=None) -> Figure:
+            theirs = {tool: list(map(of, runs)) for tool, runs in peers.items()}
+            return median_of(name, unit, list(map(of, own)), target, theirs)
+
+        figures = [
+            median("time", lambda run: run.seconds, "s", (time or {}).get(self.shape)),
+            median("CPU", lambda run: run.cpu_seconds, "s"),
         ]
+        if self.shape is Shape.LOOPBACK:
+            return figures
+        most = {tool: most_requests(runs) for tool, runs in peers.items()}
+        limit = requests if self.shape is Shape.CAPPED else None
+        figures.append(Figure("requests", most_requests(own), "", limit, most))
+        if self.shape is Shape.GIGABIT:  # rclone's shows whether the relay kept up.
+            figures.append(median("use of the link", _megabits_a_second, "Mbit/s"))
+        return figures
+
+
+def _megabits_a_second(run: Run) -> float:
+    return 8e-6 * (run.traffic.sent + run.traffic.received) / run.seconds
+
+
+def discard(bucket: Bucket) -> None:
+    """Give a large store's disk space back."""
+    for name in bucket.names():
+        bucket.remove(name)
 
 
 def most_requests(runs: Sequence[Run]) -> int:

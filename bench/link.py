@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from multiprocessing.managers import BaseManager
 from urllib.parse import unquote
 
+from bench.fast_link import FastLink
 from tests.support.slow_link import SlowLink
 
 
@@ -19,11 +20,18 @@ class Shape(enum.Enum):
 
     CAPPED = 30, 100
     UNCAPPED = 30, 0
+    GIGABIT = 2, 1000
+    LOOPBACK = None
+    """Straight to MinIO. A relay would slow the faster tool most, so nothing counts requests."""
     INSTANT = 0, 0
+    """Only counts."""
 
     def __str__(self) -> str:
+        if self is Shape.LOOPBACK:
+            return "loopback, no cap"
         rtt, mbit = self.value
-        return f"{rtt} ms, {f'{mbit} Mbit/s' if mbit else 'no cap'}"
+        cap = f"{mbit / 1000:g} Gbit/s" if mbit >= 1000 else f"{mbit} Mbit/s"
+        return f"{rtt} ms, {cap if mbit else 'no cap'}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +56,8 @@ class Stored:
 class Link:
     def __init__(self, port: int, shape: Shape, tapped: bool = False) -> None:
         self._tap = _Tap(port) if tapped else None
-        self._link = SlowLink(self._tap.server_address[1] if self._tap else port, *shape.value)
+        relay = FastLink if shape is Shape.GIGABIT else SlowLink
+        self._link = relay(self._tap.server_address[1] if self._tap else port, *shape.value)
 
     def url(self) -> str:
         return self._link.url
@@ -63,6 +72,19 @@ class Link:
         """On a tapped link, the PUTs since the last call."""
         log = self._tap.stored
         return [log.pop(0) for _ in range(len(log))]
+
+
+class NoLink:
+    """Stands in for the link of ``Shape.LOOPBACK``."""
+
+    def __init__(self, url: str) -> None:
+        self._url = url
+
+    def url(self) -> str:
+        return self._url
+
+    def traffic(self) -> None:
+        return None
 
 
 class Network(BaseManager):

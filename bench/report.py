@@ -6,18 +6,27 @@ from bench.link import Shape
 from bench.results import PER_APPEND, RCLONE, Figure, Result
 
 _COLUMNS = ("Work", "Measure", "sessync", "Encrypted", "rclone", "Object per append", "Target", "")
+_HEADINGS = {str(Shape.LOOPBACK): "On loopback, with no cap", str(Shape.INSTANT): "On any link"}
 
 
-def markdown(results: Sequence[Result]) -> str:
-    """Results with targets make up the first table, and each other link gets one of its own."""
-    tables: dict[str, dict[tuple[str, str], dict[bool, Figure]]] = {"": {}}
+def markdown(results: Sequence[Result], *, targets: bool = False) -> str:
+    """Tables that suit a page for users, or with ``targets`` also each target and its verdict."""
+    tables: dict[str, dict[tuple[str, str], dict[bool, Figure]]] = {str(s): {} for s in Shape}
     for result in results:
-        has_target = any(figure.target for figure in result.figures)
-        table = tables.setdefault("" if has_target else result.link, {})
+        table = tables.setdefault(result.link, {})
         for figure in result.figures:
             table.setdefault((_work(result), figure.name), {})[result.encrypted] = figure
-    sections = [_section(link, table) for link, table in tables.items() if table]
+    sections = [_section(link, table, targets) for link, table in tables.items() if table]
     return "\n".join([*sections, _platform(results)])
+
+
+def misses(result: Result) -> list[str]:
+    """A line for each target that the result misses."""
+    return [
+        f"{figure.name} is {_own(figure)}, and its target is {_target(figure)}"
+        for figure in result.figures
+        if figure.met is False
+    ]
 
 
 def quantity(value: float, unit: str = "") -> str:
@@ -27,12 +36,10 @@ def quantity(value: float, unit: str = "") -> str:
 
 def _work(result: Result) -> str:
     scaled = f" (scale {result.scale:g})" if result.scale != 1 else ""
-    has_target = any(figure.target for figure in result.figures)
-    unusual = has_target and result.link == str(Shape.UNCAPPED)
-    return f"{result.work}{f' ({result.link})' if unusual else ''}{scaled}"
+    return result.work + scaled
 
 
-def _section(link: str, table: dict[tuple[str, str], dict[bool, Figure]]) -> str:
+def _section(link: str, table: dict[tuple[str, str], dict[bool, Figure]], targets: bool) -> str:
     lines, previous = [], None
     for (work, name), figures in table.items():
         cells = [
@@ -40,20 +47,20 @@ def _section(link: str, table: dict[tuple[str, str], dict[bool, Figure]]) -> str
             name,
             *(_own(figures.get(encrypted)) for encrypted in (False, True)),
             *(_peer(figures.values(), tool) for tool in (RCLONE, PER_APPEND)),
-            _target(next(iter(figures.values()))),
-            _verdict(figures),
+            _target(next(iter(figures.values()))) if targets else "",
+            _verdict(figures) if targets else "",
         ]
         lines.append(cells)
         previous = work
     used = [column for column in range(len(_COLUMNS)) if any(cells[column] for cells in lines)]
     rows = [[cells[column] for column in used] for cells in (_COLUMNS, *lines)]
-    return f"### {f'On a link of {link}' if link else 'Targets'}\n\n{_table(rows)}"
+    return f"### {_HEADINGS.get(link, f'On a link of {link}')}\n\n{_table(rows)}"
 
 
 def _own(figure: Figure | None) -> str:
     if figure is None:
         return ""
-    is_timed = figure.ratio is not None and figure.unit
+    is_timed = figure.ratio is not None and figure.unit in ("s", "ms")
     return quantity(figure.value, figure.unit) + (f" ({figure.ratio:.2f})" if is_timed else "")
 
 

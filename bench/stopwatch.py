@@ -1,4 +1,4 @@
-"""Run a command, and write its seconds and peak memory in bytes to the file named first.
+"""Run a command, and write its seconds, CPU seconds and peak bytes to the file named first.
 
 Linux counts the memory of the process that starts a command in the command's peak, so the
 harness, which is large, starts commands through this small script.
@@ -13,6 +13,7 @@ if __name__ == "__main__":
     start = time.perf_counter()
     _, status, usage = os.wait4(os.posix_spawn(command[0], command, os.environ), 0)
     seconds = time.perf_counter() - start
+    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     with open(report, "w") as file:
-        print(seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024), file=file)
+        print(seconds, usage.ru_utime + usage.ru_stime, peak, file=file)
     sys.exit(os.waitstatus_to_exitcode(status))

@@ -1,12 +1,11 @@
 """Transcripts beyond what the tests' workload makes, and the check on a restored copy."""
 
 import json
-from datetime import UTC, datetime
 from pathlib import Path
 
 from bench.failure import BenchError
 from tests.support.machine import Machine
-from tests.support.workload import Conversation
+from tests.support.workload import Conversation, OlderConversation
 
 TURN_COMMITS = 20
 _BLOCK_BYTES = 20_000_000
@@ -18,8 +17,7 @@ class Session(Conversation):
     """A conversation that begins at ``start``, in epoch seconds."""
 
     def __init__(self, cwd: Path, seed: int, start: float) -> None:
-        super().__init__(str(cwd), seed)
-        self._clock = datetime.fromtimestamp(start, UTC)
+        super().__init__(str(cwd), seed, start)
 
     def turn(self, commits: int = TURN_COMMITS) -> list[bytes]:
         """One tool step for each commit, with a prompt in the first and an answer in the last."""
@@ -29,6 +27,10 @@ class Session(Conversation):
         appends[0] = prompt + appends[0]
         appends[-1] += self._entry("assistant", answer)
         return appends
+
+
+class OlderSession(Session, OlderConversation):
+    """The same, in the lines of older CLIs."""
 
 
 class _Block(Session):

@@ -4,19 +4,16 @@ import functools
 import itertools
 import json
 import os
-import re
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
-import psutil
-
-from bench import staging
+from bench import staging, usage
 from bench.failure import BenchError
 from bench.lab import Run, Trial, most_requests
 from bench.results import Figure, Target, median_of
 from bench.transcripts import Session, append, checkout, verify_restore
-from tests.support.machine import Machine
+from tests.support.machine import Daemon, Machine
 from tests.support.s3 import Bucket
 
 _SESSIONS = 10_000
@@ -74,6 +71,7 @@ def lookups(trial: Trial) -> tuple[str, list[Figure]]:
         figures += [
             Figure(f"{name} requests", most_requests(runs), "", Target(limit)),
             median_of(f"{name} time", "s", [run.seconds for run in runs]),
+            median_of(f"{name} CPU", "s", [run.cpu_seconds for run in runs]),
         ]
     return f"Among {len(transcripts):,} stored sessions", figures
 
@@ -83,22 +81,20 @@ def idle(trial: Trial) -> tuple[str, list[Figure]]:
     requests between polls would count as polls."""
     crowd, lab = _crowd(trial), trial.lab
     with crowd.writer.daemon() as daemon:
-        process = psutil.Process(daemon.process.pid)
         time.sleep(lab.scaled(_SETTLE_SECONDS, 3))
         began = time.monotonic()
-        samples = _watch(process, trial, lab.scaled(_WINDOW_SECONDS, 12))
+        samples = _watch(daemon, trial, lab.scaled(_WINDOW_SECONDS, 12))
         elapsed = time.monotonic() - began
-        status = Path(f"/proc/{process.pid}/status").read_text()
+        peak = usage.peak_megabytes(daemon)
     polls = _bursts([sample.requests > 0 for sample in samples])
     scans = _bursts([sample.is_scan for sample in samples])
     if not (polls and scans):
         raise BenchError(f"In {elapsed:.0f} s the daemon made {polls} polls and {scans} scans.")
     cpu = sum(sample.cpu_seconds for sample in samples)
     requests = sum(sample.requests for sample in samples)
-    peak = int(re.search(r"VmHWM:\s*(\d+) kB", status)[1]) * 1024
     return f"Idle daemon over {len(crowd.transcripts):,} local sessions", [
         Figure("CPU", 100 * cpu / elapsed, "% of a core", Target(1, strict=True)),
-        Figure("peak memory", peak / 1e6, "MB", Target(100, strict=True)),
+        Figure("peak memory", peak, "MB", Target(100, strict=True)),
         Figure("requests per poll", requests / polls, "", Target(1)),
         Figure("requests a minute", 60 * requests / elapsed),
         Figure("window", round(elapsed), "s"),
@@ -106,24 +102,20 @@ def idle(trial: Trial) -> tuple[str, list[Figure]]:
     ]
 
 
-def _watch(process: psutil.Process, trial: Trial, seconds: float) -> list[_Sample]:
-    """Go on past the window until a scan has shown as a spike of CPU, so that none is left out."""
+def _watch(daemon: Daemon, trial: Trial, seconds: float) -> list[_Sample]:
+    """Go on past the window until it holds a poll, and a scan, which shows as a spike of CPU."""
     samples: list[_Sample] = []
-    began, used = time.monotonic(), _cpu_seconds(process)
+    began, used = time.monotonic(), usage.cpu_seconds(daemon)
     trial.link.traffic()
     while (elapsed := time.monotonic() - began) < _LONGEST_WINDOW * seconds:
         time.sleep(_SAMPLE_SECONDS)
-        before, used = used, _cpu_seconds(process)
+        before, used = used, usage.cpu_seconds(daemon)
         is_scan = used - before > _SCAN_CPU_SECONDS * trial.lab.scale
         samples.append(_Sample(used - before, trial.link.traffic().requests, is_scan))
-        if elapsed >= seconds and not is_scan and any(sample.is_scan for sample in samples):
+        has_both = any(s.is_scan for s in samples) and any(s.requests for s in samples)
+        if elapsed >= seconds and has_both and not is_scan:
             break
     return samples
-
-
-def _cpu_seconds(process: psutil.Process) -> float:
-    times = process.cpu_times()
-    return times.user + times.system + times.children_user + times.children_system
 
 
 def _bursts(busy: list[bool]) -> int:

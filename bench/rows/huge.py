@@ -28,6 +28,7 @@ def huge(trial: Trial) -> tuple[str, list[Figure]]:
         figures += [
             Figure(f"{verb}: peak memory", run.peak_bytes / 1e6, "MB", Target(200, strict=True)),
             Figure(f"{verb}: time", run.seconds, "s"),
+            Figure(f"{verb}: CPU", run.cpu_seconds, "s"),
             Figure(f"{verb}: time for {tenth}", before.seconds, "s"),
             Figure(f"{verb}: time per byte, over that for {tenth}", growth, "", _IN_PROPORTION),
         ]

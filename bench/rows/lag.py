@@ -13,7 +13,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench import staging
+from bench import staging, usage
 from bench.failure import BenchError
 from bench.lab import Trial
 from bench.link import Link
@@ -41,6 +41,7 @@ class _Outcome:
     commits: int
     """Those confirmed while the writing went on."""
     seconds: float
+    memory: list[Figure]
 
 
 class _Witness:
@@ -91,7 +92,7 @@ def busy(trial: Trial) -> tuple[str, list[Figure]]:
     sessions, seconds = trial.lab.scaled(_BUSY_SESSIONS, 3), trial.lab.scaled(_BUSY_SECONDS, 5)
     appends = round(sessions * seconds / _BUSY_GAP_SECONDS)
     plan = [(n * _BUSY_GAP_SECONDS / sessions, n % sessions) for n in range(appends)]
-    outcome = _follow(trial, sessions, plan)
+    outcome = _follow(trial, sessions, plan, is_burst=True)
     rate = outcome.commits / sessions / outcome.seconds
     return f"{sessions} sessions, each appending every 100 ms for {seconds} s", [
         Figure("median lag", statistics.median(outcome.lags), "s"),
@@ -99,6 +100,7 @@ def busy(trial: Trial) -> tuple[str, list[Figure]]:
         Figure("worst lag", max(outcome.lags), "s"),
         Figure("commits per session per second", rate, "", Target(1.2)),
         Figure("appends per second", appends / outcome.seconds),
+        *outcome.memory,
     ]
 
 
@@ -107,7 +109,9 @@ def percentile(values: list[float], rank: int) -> float:
     return sorted(values)[math.ceil(len(values) * rank / 100) - 1]
 
 
-def _follow(trial: Trial, count: int, plan: list[tuple[float, int]]) -> _Outcome:
+def _follow(
+    trial: Trial, count: int, plan: list[tuple[float, int]], *, is_burst: bool = False
+) -> _Outcome:
     """Under a daemon, add a tool step at each ``(seconds, session number)`` of the plan."""
     lab, bucket = trial.lab, trial.lab.minio.new_bucket()
     link = lab.new_link(trial.shape, tapped=True)
@@ -130,12 +134,13 @@ def _follow(trial: Trial, count: int, plan: list[tuple[float, int]]) -> _Outcome
                 raise BenchError(f"Appends were unsent after {_DRAIN_SECONDS} s:\n{daemon.log}")
             time.sleep(_SETTLE_SECONDS)  # Decoding takes CPU that the last commits need.
             witness.catch_up()
+        memory = usage.memory_after_burst(lab, {"": daemon}) if is_burst else []
     reader = lab.machine("reader", lab.env(bucket, trial.encrypted))
     reader.sessync("restore", "--all")
     verify_restore(writer, reader, paths)
     lags = [witness.durable_at(session, size) - at for session, size, at in written]
     commits = sum(at <= ended for times in witness.times.values() for at in times)
-    return _Outcome(lags, commits, ended - began)
+    return _Outcome(lags, commits, ended - began, memory)
 
 
 def _write(steps: list[tuple[float, Path, bytes]]) -> list[tuple[str, int, float]]:

@@ -1,4 +1,4 @@
-"""One session of 20 MB, written in 2,000 commits: what it costs to write, and to restore."""
+"""One session of 20 MB, written a tool call at a time: what it costs to write, and to restore."""
 
 import functools
 import itertools
@@ -13,7 +13,8 @@ from bench import per_append, rclone, staging
 from bench.lab import Lab, Run, Trial
 from bench.link import Shape, Traffic
 from bench.results import PER_APPEND, RCLONE, Figure, Target
-from bench.transcripts import TURN_COMMITS, Session, append, checkout, verify_file, verify_restore
+from bench.transcripts import TURN_COMMITS, append, checkout, verify_file, verify_restore
+from bench.workloads import CURRENT, Workload
 from sessync.backends.base import Backend, list_all
 from sessync.claude.files import LocalSession
 from sessync.store.names import Segment, parse_name
@@ -22,25 +23,30 @@ from sessync.sync.push.session import push
 from tests.support.machine import Machine
 from tests.support.s3 import Bucket
 
-_TURNS = 100
 _PAUSE_SECONDS = 60
+_AFTER_QUIET = {
+    Shape.CAPPED: Target(0.65, of_rclone=True),
+    Shape.LOOPBACK: Target(4, of_rclone=True),
+}
+_AFTER_A_KILL = {Shape.CAPPED: Target(1, strict=True, of_rclone=True)}
 
 
 class _Script:
     """A host, and the turns that it is about to write."""
 
-    def __init__(self, lab: Lab, env: dict[str, str]) -> None:
+    def __init__(self, lab: Lab, workload: Workload, env: dict[str, str]) -> None:
+        self.workload = workload
         self.machine = lab.machine("writer", env)
-        turns = lab.scaled(_TURNS, 2)
+        turns = lab.scaled(workload.turns_in_20_mb, 2)
         self._now = time.time() - turns * (TURN_COMMITS + _PAUSE_SECONDS)
-        session = Session(checkout(self.machine), 0, self._now)
+        session = workload.session(checkout(self.machine), 0, self._now)
         self.transcript = session.path(self.machine.claude_dir)
         self._turns = [session.turn() for _ in range(turns)]
         self.appends = list(itertools.chain(*self._turns))
         self.size = sum(map(len, self.appends))
 
     def __str__(self) -> str:
-        return f"{self.size / 1e6:.1f} MB in {len(self.appends):,} commits"
+        return f"{self.size / 1e6:.1f} MB in {len(self.appends):,} commits{self.workload.label}"
 
     def play(self, backend: Backend | None, *, pauses: bool) -> Iterator[None]:
         """Push as the daemon does, once a simulated second, and yield after each commit."""
@@ -68,12 +74,12 @@ class _Stored:
 def write(trial: Trial) -> tuple[str, list[Figure]]:
     lab = trial.lab
     env = trial.env(lab.minio.new_bucket())
-    script = _Script(lab, env)
+    script = _Script(lab, CURRENT, env)
     trial.link.traffic()
     commits = sum(1 for _ in script.play(None, pauses=True))
     own = trial.link.traffic()
     lab.repeat(env, functools.partial(_restore, trial, script), runs=1)
-    base_script, _, base = _per_append_store(lab)
+    base_script, _, base = _per_append_store(lab, CURRENT)
 
     def per_byte(name: str, ours: int, theirs: int, target: Target | None = None) -> Figure:
         return Figure(name, ours / script.size, "", target, {PER_APPEND: theirs / base_script.size})
@@ -89,25 +95,28 @@ def write(trial: Trial) -> tuple[str, list[Figure]]:
     ]
 
 
-def restore_quiet(trial: Trial) -> tuple[str, list[Figure]]:
-    stored = _store(trial.lab, trial.encrypted, pauses=True)
-    figures = _race(trial, stored, Target(0.65, of_rclone=True), Target(20))
+def restore_quiet(trial: Trial, workload: Workload = CURRENT) -> tuple[str, list[Figure]]:
+    stored = _store(trial.lab, workload, trial.encrypted, pauses=True)
+    figures = _race(trial, stored, _AFTER_QUIET, Target(20))
     return f"Restore {stored.script}, writer quiet", figures
 
 
 def restore_killed(trial: Trial) -> tuple[str, list[Figure]]:
     """The writer never paused or flushed. The kill might have come at a worse commit than the
     last, so the most objects that the session ever had is shown too."""
-    stored = _store(trial.lab, trial.encrypted, pauses=False)
-    figures = _race(trial, stored, Target(1, strict=True, of_rclone=True), Target(60))
+    stored = _store(trial.lab, CURRENT, trial.encrypted, pauses=False)
+    figures = _race(trial, stored, _AFTER_A_KILL, Target(60))
     worst = Figure("most objects after any commit", stored.most_objects)
     return f"Restore {stored.script}, writer killed", [*figures, worst]
 
 
-def _race(trial: Trial, stored: _Stored, time: Target, requests: Target) -> list[Figure]:
+def _race(
+    trial: Trial, stored: _Stored, time: dict[Shape, Target], requests: Target
+) -> list[Figure]:
     restore = functools.partial(_restore, trial, stored.script)
     own = trial.lab.repeat(trial.env(stored.bucket), restore)
-    return trial.compare(own, _peers(trial.lab, trial.shape), time=time, requests=requests)
+    peers = _peers(trial.lab, stored.script.workload, trial.shape)
+    return trial.compare(own, peers, time=time, requests=requests)
 
 
 def _restore(trial: Trial, script: _Script, reader: Machine) -> Run:
@@ -118,9 +127,9 @@ def _restore(trial: Trial, script: _Script, reader: Machine) -> Run:
 
 
 @functools.cache
-def _store(lab: Lab, encrypted: bool, *, pauses: bool) -> _Stored:
+def _store(lab: Lab, workload: Workload, encrypted: bool, *, pauses: bool) -> _Stored:
     bucket, backend = lab.minio.new_bucket(), staging.MemoryBackend()
-    script = _Script(lab, lab.env(bucket, encrypted))
+    script = _Script(lab, workload, lab.env(bucket, encrypted))
     most = max(_count_objects(backend) for _ in script.play(backend, pauses=pauses))
     staging.load(bucket, backend.objects)
     return _Stored(script, bucket, most)
@@ -132,8 +141,9 @@ def _count_objects(backend: Backend) -> int:
 
 
 @functools.cache
-def _per_append_store(lab: Lab) -> tuple[_Script, Bucket, Traffic]:
-    script, bucket, link = _Script(lab, {}), lab.minio.new_bucket(), lab.link(Shape.INSTANT)
+def _per_append_store(lab: Lab, workload: Workload) -> tuple[_Script, Bucket, Traffic]:
+    script = _Script(lab, workload, {})
+    bucket, link = lab.minio.new_bucket(), lab.link(Shape.INSTANT)
     append(script.transcript, b"".join(script.appends))
     link.traffic()
     per_append.write(link.url(), bucket.name, bucket.prefix, script.appends)
@@ -141,8 +151,8 @@ def _per_append_store(lab: Lab) -> tuple[_Script, Bucket, Traffic]:
 
 
 @functools.cache
-def _peers(lab: Lab, shape: Shape) -> dict[str, list[Run]]:
-    script, parts, _ = _per_append_store(lab)
+def _peers(lab: Lab, workload: Workload, shape: Shape) -> dict[str, list[Run]]:
+    script, parts, _ = _per_append_store(lab, workload)
     plain, link = lab.minio.new_bucket(), lab.link(shape)
     plain.write("session.jsonl", script.transcript.read_bytes())
 

@@ -1,51 +1,73 @@
-"""200 sessions of 100 MB in all: the first sync, a sync with nothing new, and a full restore."""
+"""Hundreds of sessions: the first sync, a sync with nothing new, and a full restore.
+
+There are 100 MB of the current CLI's or 162 MB of an older one's, and 500 MB if ``large``.
+"""
 
 import functools
 from pathlib import Path
 
 from bench import rclone, staging
 from bench.failure import BenchError
-from bench.lab import Lab, Run, Trial
+from bench.lab import Lab, Run, Trial, discard
 from bench.link import Shape
 from bench.results import RCLONE, Figure, Target
 from bench.transcripts import verify_file, verify_restore
+from bench.workloads import CURRENT, Workload
 from tests.support.machine import Machine
 from tests.support.s3 import Bucket
-from tests.support.workload import populate
 
-_SESSIONS = 200
-_SESSION_BYTES = 490_000  # The last step of each runs over.
-_FASTER = Target(0.4, of_rclone=True)
+_FIRST_SYNC = {
+    Shape.CAPPED: Target(0.35, of_rclone=True),
+    Shape.LOOPBACK: Target(1.8, of_rclone=True),
+}
+_RESTORE_ALL = {
+    Shape.CAPPED: Target(0.4, of_rclone=True),
+    Shape.LOOPBACK: Target(4, of_rclone=True),
+}
+_LARGE = {Shape.GIGABIT: Target(1.5, of_rclone=True)}
 
 
-def first_sync(trial: Trial) -> tuple[str, list[Figure]]:
-    lab, writer, own = trial.lab, _writer(trial.lab), []
-    for _ in range(lab.runs):
+def first_sync(
+    trial: Trial, workload: Workload = CURRENT, *, large: bool = False
+) -> tuple[str, list[Figure]]:
+    lab, writer, own = trial.lab, _writer(trial.lab, workload, large), []
+    for run in range(lab.runs):
         bucket = lab.minio.new_bucket()
         own.append(trial.sessync(_pointed(writer, trial.env(bucket)), "sync"))
-    lab.repeat(lab.env(bucket, trial.encrypted), functools.partial(_restore, trial), runs=1)
-    peers = {RCLONE: _rclone_up(lab, trial.shape)}
-    return f"First `sync` of {_described(writer)}", trial.compare(own, peers, time=_FASTER)
+        if run == lab.runs - 1:
+            restore = functools.partial(_restore, trial, writer)
+            lab.repeat(lab.env(bucket, trial.encrypted), restore, runs=1)
+        discard(bucket)
+    peers = {RCLONE: _rclone_up(lab, writer, trial.shape)}
+    figures = trial.compare(own, peers, time=_LARGE if large else _FIRST_SYNC)
+    return f"First `sync` of {_described(writer)}{workload.label}", figures
 
 
-def restore_all(trial: Trial) -> tuple[str, list[Figure]]:
-    lab = trial.lab
-    own = lab.repeat(trial.env(_mirrored(trial)), functools.partial(_restore, trial))
-    figures = trial.compare(own, {RCLONE: _rclone_down(lab, trial.shape)}, time=_FASTER)
-    return f"`restore --all` of {_described(_writer(lab))}", figures
+def restore_all(
+    trial: Trial, workload: Workload = CURRENT, *, large: bool = False
+) -> tuple[str, list[Figure]]:
+    lab, writer = trial.lab, _writer(trial.lab, workload, large)
+    bucket = _mirrored(lab, writer, trial.encrypted)
+    own = lab.repeat(trial.env(bucket), functools.partial(_restore, trial, writer))
+    peers = {RCLONE: _rclone_down(lab, writer, trial.shape)}
+    figures = trial.compare(own, peers, time=_LARGE if large else _RESTORE_ALL)
+    return f"`restore --all` of {_described(writer)}{workload.label}", figures
 
 
 def nothing_new(trial: Trial) -> tuple[str, list[Figure]]:
-    lab = trial.lab
-    writer = _pointed(_writer(lab), trial.env(_mirrored(trial)))
+    lab, writer, bucket = (
+        trial.lab,
+        _writer(trial.lab, CURRENT, False),
+        trial.lab.minio.new_bucket(),
+    )
+    staging.mirror(_pointed(writer, trial.env(bucket)), bucket)
     own = [trial.sessync(writer, "sync") for _ in range(lab.runs)]
-    copy = ("copy", *rclone.TUNED, _projects(writer), rclone.remote(_plain(lab)))
+    copy = ("copy", *rclone.TUNED, _projects(writer), rclone.remote(_plain(lab, writer)))
     peer = [rclone.run(lab, trial.shape, writer, *copy) for _ in range(lab.runs)]
     return "`sync` with nothing new", trial.compare(own, {RCLONE: peer}, requests=Target(2))
 
 
-def _restore(trial: Trial, reader: Machine) -> Run:
-    writer = _writer(trial.lab)
+def _restore(trial: Trial, writer: Machine, reader: Machine) -> Run:
     for project in (writer.home / "src").iterdir():
         reader.project(f"src/{project.name}")
     run = trial.sessync(reader, "restore", "--all")
@@ -54,12 +76,11 @@ def _restore(trial: Trial, reader: Machine) -> Run:
 
 
 @functools.cache
-def _writer(lab: Lab) -> Machine:
+def _writer(lab: Lab, workload: Workload, large: bool) -> Machine:
     """Local state is kept for each store, so one host serves every trial."""
     writer = lab.machine("writer")
-    root = str(writer.home / "src")
-    for session in populate(writer.claude_dir, lab.scaled(_SESSIONS, 2), _SESSION_BYTES, root):
-        Path(session.cwd).mkdir(parents=True, exist_ok=True)
+    sessions = workload.sessions_in_500_mb if large else workload.usual_sessions
+    workload.write(writer, lab.scaled(sessions, 2), writer.claude_dir)
     return writer
 
 
@@ -78,34 +99,35 @@ def _described(writer: Machine) -> str:
 
 
 @functools.cache
-def _mirrored(trial: Trial) -> Bucket:
-    bucket = trial.lab.minio.new_bucket()
-    staging.mirror(_pointed(_writer(trial.lab), trial.env(bucket)), bucket)
+def _mirrored(lab: Lab, writer: Machine, encrypted: bool) -> Bucket:
+    bucket = lab.minio.new_bucket()
+    staging.mirror(_pointed(writer, lab.env(bucket, encrypted)), bucket)
     return bucket
 
 
 @functools.cache
-def _plain(lab: Lab) -> Bucket:
-    bucket, writer = lab.minio.new_bucket(), _writer(lab)
-    rclone.run(lab, Shape.INSTANT, writer, "copy", _projects(writer), rclone.remote(bucket))
+def _plain(lab: Lab, writer: Machine) -> Bucket:
+    bucket = lab.minio.new_bucket()
+    rclone.run(lab, Shape.LOOPBACK, writer, "copy", _projects(writer), rclone.remote(bucket))
     return bucket
 
 
 @functools.cache
-def _rclone_up(lab: Lab, shape: Shape) -> list[Run]:
-    writer, runs = _writer(lab), []
+def _rclone_up(lab: Lab, writer: Machine, shape: Shape) -> list[Run]:
+    runs = []
     for _ in range(lab.runs):
         bucket = lab.minio.new_bucket()
         copy = ("copy", *rclone.TUNED, _projects(writer), rclone.remote(bucket))
         runs.append(rclone.run(lab, shape, writer, *copy))
         if len(bucket.names()) != len(writer.transcripts()):
             raise BenchError("rclone did not upload every session.")
+        discard(bucket)
     return runs
 
 
 @functools.cache
-def _rclone_down(lab: Lab, shape: Shape) -> list[Run]:
-    writer, source = _writer(lab), rclone.remote(_plain(lab))
+def _rclone_down(lab: Lab, writer: Machine, shape: Shape) -> list[Run]:
+    source = rclone.remote(_plain(lab, writer))
 
     def download(reader: Machine) -> Run:
         run = rclone.run(lab, shape, reader, "copy", *rclone.TUNED, source, _projects(reader))

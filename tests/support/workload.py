@@ -31,13 +31,18 @@ def _source_text() -> str:
 
 
 class Conversation:
-    """Yields the lines of one session. Change ``cwd`` to continue it on another host."""
+    """Yields the lines of one session. Change ``cwd`` to continue it on another host.
 
-    def __init__(self, cwd: str, seed: int = 0) -> None:
+    It begins at ``start``, in epoch seconds, or else at a time in 2026 that the seed gives.
+    """
+
+    def __init__(self, cwd: str, seed: int = 0, start: float | None = None) -> None:
         self.cwd, self._rng = cwd, random.Random(seed)
         self.id = self._uuid()
         self._parent: str | None = None
         self._clock = datetime(2026, 1, 1, tzinfo=UTC) + timedelta(hours=seed)
+        if start is not None:
+            self._clock = datetime.fromtimestamp(start, UTC)
 
     def path(self, config_dir: Path) -> Path:
         """Right for short ASCII working directories only."""
@@ -127,8 +132,8 @@ class OlderConversation(Conversation):
     with whole files in it, progress lines and snapshots for rewind.
     """
 
-    def __init__(self, cwd: str, seed: int = 0) -> None:
-        super().__init__(cwd, seed)
+    def __init__(self, cwd: str, seed: int = 0, start: float | None = None) -> None:
+        super().__init__(cwd, seed, start)
         self._words = Words(self._rng)
         self._slug = "-".join(self._words.name() for _ in range(3))
         self._files: dict[str, list[str]] = {}
@@ -291,6 +296,7 @@ def populate(
     *,
     kind: type[Conversation] = Conversation,
     spread: float = 0,
+    start: float | None = None,
 ) -> list[Conversation]:
     """Write ``sessions`` transcripts of ``size`` bytes on average, spread over ten projects.
 
@@ -301,7 +307,7 @@ def populate(
     weights = [math.exp(spread * normal.inv_cdf((n + 0.5) / sessions)) for n in range(sessions)]
     random.Random(0).shuffle(weights)
     bytes_per_weight = size * sessions / (sum(weights) or 1)
-    conversations = [kind(f"{root}/app{seed % 10}", seed) for seed in range(sessions)]
+    conversations = [kind(f"{root}/app{seed % 10}", seed, start) for seed in range(sessions)]
     for conversation, weight in zip(conversations, weights, strict=True):
         path = conversation.path(config_dir)
         path.parent.mkdir(parents=True, exist_ok=True)
