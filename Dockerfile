@@ -12,7 +12,7 @@ RUN python3 -m venv /opt/sessync \
 FROM ${BASE}
 COPY --from=build /opt/sessync /opt/sessync
 # Open to any uid, since the sidecar must run as the agent's.
-RUN mkdir -m 1777 /claude /state
+RUN mkdir -m 1777 /claude /state /store
 ENV PATH=/opt/sessync/bin:$PATH \
     HOME=/state \
     XDG_STATE_HOME=/state \

@@ -1,22 +1,13 @@
-# An agent with a sessync sidecar, and MinIO as the store:
+# An agent with a sessync sidecar. Both images are built here.
 #
-#   AGENT_IMAGE=my-agent ANTHROPIC_API_KEY=... docker compose -f config/compose.yaml run agent
-#   docker compose -f config/compose.yaml down    # the sidecar flushes before MinIO stops
+#   ANTHROPIC_API_KEY=... docker compose -f config/compose.yaml run agent
+#   docker compose -f config/compose.yaml down    # the sidecar flushes as it stops
 #
 # The next run continues the conversation, even if the `claude` volume has been removed.
+# The store is a volume. For a bucket, set SESSYNC_STORE=s3://... and the AWS variables below.
 name: sessync-example
 
 services:
-  minio:
-    image: minio/minio
-    # The folder is the bucket.
-    entrypoint: [sh, -c, "mkdir -p /data/sessions && exec minio server /data"]
-    environment:
-      MINIO_ROOT_USER: &user example
-      MINIO_ROOT_PASSWORD: &password example-password
-    volumes:
-      - store:/data
-
   sessync:
     build: ..
     command:
@@ -27,18 +18,22 @@ services:
       - --listen=0.0.0.0:9477
     user: &uid "1000:1000"
     environment:
-      SESSYNC_STORE: s3://sessions/example
-      AWS_ENDPOINT_URL: http://minio:9000
-      AWS_ACCESS_KEY_ID: *user
-      AWS_SECRET_ACCESS_KEY: *password
+      SESSYNC_STORE: ${SESSYNC_STORE:-/store}
+      SESSYNC_KEY:
+      AWS_ENDPOINT_URL:
+      AWS_REGION:
+      AWS_ACCESS_KEY_ID:
+      AWS_SECRET_ACCESS_KEY:
+      AWS_SESSION_TOKEN:
     volumes:
       - claude:/claude
       - state:/state
-    depends_on: [minio] # the sidecar itself waits until MinIO answers
+      - sessions:/store
     stop_grace_period: 30s
 
   agent:
-    image: ${AGENT_IMAGE:-my-agent} # any image that has `claude`
+    image: ${AGENT_IMAGE:-sessync-agent:local} # any image that has `claude`
+    build: {context: ., dockerfile: agent.Dockerfile} # if there is none of that name
     command: [claude, -p, --continue, "What have we done so far?"]
     user: *uid
     working_dir: /workspace
@@ -53,5 +48,5 @@ services:
 
 volumes:
   claude:
+  sessions:
   state:
-  store:

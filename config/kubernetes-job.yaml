@@ -1,5 +1,7 @@
 # A Job whose agent continues the session of a ref. Needs Kubernetes 1.29+, for native sidecars.
 #
+#   docker build -t sessync:local . && docker build -t sessync-agent:local - <config/agent.Dockerfile
+#   kind load docker-image sessync:local sessync-agent:local    # or push them, and name them below
 #   kubectl create secret generic sessync \
 #     --from-literal=AWS_ACCESS_KEY_ID=... --from-literal=AWS_SECRET_ACCESS_KEY=...
 #   kubectl create secret generic anthropic --from-literal=ANTHROPIC_API_KEY=...
@@ -23,7 +25,8 @@ spec:
         runAsGroup: 1000
       initContainers:
         - name: sessync
-          image: sessync:latest # built from the Dockerfile
+          image: sessync:local
+          imagePullPolicy: IfNotPresent
           restartPolicy: Always # which makes it a sidecar
           args:
             - daemon
@@ -55,7 +58,8 @@ spec:
             - {name: state, mountPath: /state}
 
         - name: agent
-          image: my-agent:latest # any image that has `claude`
+          image: sessync-agent:local # any image that has `claude`
+          imagePullPolicy: IfNotPresent
           command: [claude, -p, --continue, "Review the latest changes."]
           workingDir: /workspace
           env:
@@ -68,7 +72,8 @@ spec:
       containers:
         # A sidecar's exit status doesn't fail its Job. This container's does.
         - name: flush
-          image: sessync:latest
+          image: sessync:local
+          imagePullPolicy: IfNotPresent
           command: [python, -m, sessync.service.probe, POST, /v1/flush, --retry=120]
           securityContext: *locked-down
           volumeMounts:

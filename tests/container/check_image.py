@@ -6,12 +6,17 @@
 With no registry at hand, make DIR with
 `debootstrap --variant=minbase --include=python3,python3-venv,ca-certificates bookworm DIR`.
 The build gets this shell's PIP_* variables, and the files and folders that they name.
+
+With --compose it also builds the agent, and runs config/compose.yaml's services as they are
+written. The base then needs Node.js and npm too.
 """
 
 import argparse
 import contextlib
 import json
 import os
+import re
+import shutil
 import signal
 import subprocess
 import tempfile
@@ -19,8 +24,9 @@ import urllib.request
 from pathlib import Path
 
 import psutil
+import yaml
 
-from tests.support.machine import Machine
+from tests.support.machine import DUMMY_ENV, Machine
 from tests.support.minio import Minio
 from tests.support.mock_api import MockAPI
 from tests.support.programs import REPO
@@ -48,15 +54,24 @@ class Buildah:
         self("commit", "--quiet", "--rm", container, "localhost/base")
         return "localhost/base"
 
-    def build(self, base, folder):
+    def build(self, base, folder, name="sessync", dockerfile="Dockerfile"):
         pip = {k[4:].lower(): v for k, v in os.environ.items() if k.startswith("PIP_")}
         config = folder / "pip.conf"
         config.write_text("[global]\n" + "".join(f"{k} = {v}\n" for k, v in pip.items()))
         mounts = [f"{value}:{value}:ro" for value in pip.values() if os.path.exists(value)]
         volumes = [f"--volume={mount}" for mount in (f"{config}:/etc/pip.conf:ro", *mounts)]
         options = ["--isolation=chroot", "--format=docker", f"--build-arg=BASE={base}"]
-        self("build", "--quiet", *options, *volumes, "--tag=localhost/sessync", REPO)
-        return json.loads(self("inspect", "--type=image", "localhost/sessync"))["Docker"]["config"]
+        tag = f"localhost/{name}"
+        self(
+            "build",
+            "--quiet",
+            *options,
+            *volumes,
+            f"--tag={tag}",
+            f"--file={REPO / dockerfile}",
+            REPO,
+        )
+        return json.loads(self("inspect", "--type=image", tag))["Docker"]["config"]
 
 
 def is_ready(port):
@@ -130,19 +145,61 @@ def show_sidecar(buildah, image, folder, bucket, model):
                     process.kill()
 
 
+def show_compose(buildah, image, folder, model):
+    services = yaml.safe_load((REPO / "config/compose.yaml").read_text())["services"]
+
+    def with_defaults(text):
+        return re.sub(r"\$\{\w+:-(.*?)\}", r"\1", text)
+
+    def command(name, *entrypoint, **extra):
+        service = services[name]
+        run = [*buildah.command, "run", "--isolation=chroot", f"--user={service['user']}"]
+        run += [f"--workingdir={service.get('working_dir', '/')}"]
+        for volume in service["volumes"]:
+            (source := folder / volume.partition(":")[0]).mkdir(parents=True, exist_ok=True)
+            source.chmod(0o1777)  # As Docker takes it from the image.
+            run.append(f"--volume={folder}/{volume}")
+        variables = (service["environment"] | extra).items()
+        run += [f"--env={key}={with_defaults(value)}" for key, value in variables if value]
+        container = buildah("from", "--pull-never", f"localhost/{name}")
+        words = (with_defaults(word).replace("0.0.0.0", "127.0.0.1") for word in service["command"])
+        return [*run, container, *entrypoint, *words]
+
+    offline = {**DUMMY_ENV, "ANTHROPIC_BASE_URL": model.url}
+    for runs in (1, 2):
+        with subprocess.Popen(command("sessync", *image["Entrypoint"])) as sidecar:
+            family = psutil.Process(sidecar.pid)
+            try:
+                wait_until(lambda: is_ready(9477), 120, what="/readyz")
+                subprocess.run(command("agent", **offline), stdin=subprocess.DEVNULL, check=True)
+            finally:
+                for process in family.children(recursive=True):
+                    if process.name() == "sessync":
+                        process.terminate()
+        assert sidecar.returncode == 0
+        assert json.dumps(model.turns[-1]["messages"]).count("done so far?") == runs
+        shutil.rmtree(folder / "claude")
+    print("ok: Compose's second run heard the first, with the config dir removed between them")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument("--base", help="an image with Python 3.11+")
     source.add_argument("--rootfs", type=Path, help="a folder to make the base image from")
+    parser.add_argument("--compose", action="store_true", help="also run the Compose example")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder, buildah = Path(scratch), Buildah(scratch)
         folder.chmod(0o755)
-        image = buildah.build(given.base or buildah.import_rootfs(given.rootfs), folder)
+        base = given.base or buildah.import_rootfs(given.rootfs)
+        image = buildah.build(base, folder)
         print("ok: built")
         with Minio(folder / "minio") as minio, MockAPI() as model:
             show_sidecar(buildah, image, folder, minio.new_bucket(), model)
+            if given.compose:
+                buildah.build(base, folder, "agent", "config/agent.Dockerfile")
+                show_compose(buildah, image, folder / "volumes", model)
 
 
 if __name__ == "__main__":

@@ -53,6 +53,27 @@ def test_compose_shares_the_config_dir_and_waits_for_the_restore():
     assert agent["depends_on"]["sessync"]["condition"] == "service_healthy"
 
 
+def test_the_examples_pull_no_image_but_official_bases():
+    for service in manifest("compose.yaml")["services"].values():
+        build = service["build"]
+        where = (
+            f"{build['context']}/{build['dockerfile']}" if "context" in build else "../Dockerfile"
+        )
+        (base,) = re.findall(r"^ARG BASE=(.*)", (REPO / "config" / where).read_text(), re.MULTILINE)
+        assert re.fullmatch(r"(python|node):[\w.-]+", base)
+    pod = manifest("kubernetes-job.yaml")["spec"]["template"]["spec"]
+    instructions = (REPO / "config/kubernetes-job.yaml").read_text()
+    for container in pod["initContainers"] + pod["containers"]:
+        assert container["imagePullPolicy"] == "IfNotPresent"
+        assert f"docker build -t {container['image']} " in instructions
+
+
+def test_every_volume_of_the_sidecar_is_one_that_any_uid_can_write():
+    (writable,) = re.findall(r"^RUN mkdir -m 1777 (.*)", DOCKERFILE, re.MULTILINE)
+    volumes = manifest("compose.yaml")["services"]["sessync"]["volumes"]
+    assert {volume.partition(":")[2] for volume in volumes} <= set(writable.split())
+
+
 def test_the_job_restores_first_and_ends_with_a_flush():
     def mounts(container):
         return {mount["name"]: mount["mountPath"] for mount in container["volumeMounts"]}
