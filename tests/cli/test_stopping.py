@@ -1,4 +1,4 @@
-"""One signal stops a command, even while a request to the store hangs."""
+"""What a signal does to a command while a request to the store hangs."""
 
 import contextlib
 import http.client
@@ -8,9 +8,12 @@ import threading
 import urllib.parse
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import psutil
 import pytest
 
+from tests.support.agent import agent, started
 from tests.support.scenes import start_session
+from tests.support.wait import wait_until
 
 
 class _Relay(BaseHTTPRequestHandler):
@@ -97,3 +100,13 @@ def test_sigterm_ends_a_daemon_that_is_reloading(machines, bucket, relay, tmp_pa
         daemon.process.send_signal(signal.SIGHUP)
         assert status_after(signal.SIGTERM, daemon.process, relay) == 0
     assert "reloaded the config" not in daemon.log, "It waited for the request to time out."
+
+
+def test_no_signal_cuts_the_final_flush_of_run_short(a, relay):
+    relay.hangs_on = "/sessions/sessions/"
+    process, session = started(a, "--flush-deadline=3", *agent("say('unsent'); print(talk.id)"))
+    with process:
+        wait_until(lambda: not psutil.Process(process.pid).children())
+        process.send_signal(signal.SIGINT)
+        assert status_after(signal.SIGTERM, process, relay) == 4
+        assert session in process.stderr.read()
