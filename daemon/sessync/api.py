@@ -14,13 +14,12 @@ from typing import Literal, TypedDict, Unpack, overload
 
 from sessync.config import load_settings, parse_rule
 from sessync.errors import NoSuchSessionError, UsageError
-from sessync.ops.ref_job import RefJob
+from sessync.ops.ref_job import Finished, RefJob
 from sessync.ops.restore import restore_one
 from sessync.remap.placement import real
 from sessync.sync import find as finding
 from sessync.sync.find import Query, SessionInfo
 from sessync.sync.local.host import Host
-from sessync.sync.local.scan import pending
 from sessync.sync.pull import restore as restoring
 from sessync.sync.push import flush as flushing
 
@@ -175,14 +174,17 @@ def flush(
     if cwd is not None and ref is None:
         raise UsageError("cwd goes with ref. Without one, every project is sent.")
     with _opened(store, options) as host:
-        run = None if ref is None else RefJob(host, ref, None if cwd is None else directory(cwd))
-        work = run.pending() if run else list(pending(host))
-        sent = tuple(item.local.id for item in work if item.has_news)
-        if run is None:
-            flushing.flush(host, work).raise_failure("sent")
-            return Flushed(sent=sent, id=None, warnings=())
-        finished = run.finish(follow_activity=True)
-        return Flushed(sent=sent, id=finished.id, warnings=tuple(finished.warnings))
+        if ref is None:
+            finished = Finished(None, flushed=flushing.flush(host))
+            finished.flushed.raise_failure("sent")
+        else:
+            job = RefJob(host, ref, None if cwd is None else directory(cwd))
+            finished = job.finish(follow_activity=True)
+    sent, deleted = finished.flushed.sent, finished.flushed.deleted
+    warnings = (*finished.warnings, *(flushing.deleted_notice(local.id) for local in deleted))
+    return Flushed(
+        sent=tuple(sorted(local.id for local in sent)), id=finished.id, warnings=warnings
+    )
 
 
 def directory(cwd: PathLike) -> str:

@@ -8,8 +8,12 @@ to the standard ``sessync`` logger, which is silent by default.
 
 import functools
 import logging
+import re
 import sys
 from typing import Any
+
+_PATH = re.compile(r"'/.*'|(?<=memory:)[^\s,]+|(?<=projects/)[^\s,]+")
+"""How an error's message names a local file or a project's folder."""
 
 _level: int | None = None
 _as_json = False
@@ -40,6 +44,10 @@ def error(event: str, **facts: object) -> None:
 
 
 def _emit(level: int, event: str, facts: dict[str, object]) -> None:
+    facts = {
+        k: _PATH.sub("…", v) if k in ("id", "error") and isinstance(v, str) else v
+        for k, v in facts.items()
+    }
     if _level is None:
         _library_logger.log(level, "%s %s", event, facts)
         return

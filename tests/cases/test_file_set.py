@@ -112,7 +112,6 @@ def test_symlinks_and_pipes_among_a_session_s_files_are_left_out(a, b):
         folder / ID / "tool-results/file.txt": outside,
         folder / ID / "subagents": outside.parent,
         folder / "memory": outside.parent,
-        folder.with_name("linked-project"): outside.parent,
         a.claude_dir / "file-history" / ID: outside.parent,
         a.claude_dir / "plans/plan.md": outside,
     }

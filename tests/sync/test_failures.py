@@ -100,10 +100,11 @@ def test_the_transcript_appears_last(world, pair, monkeypatch):
     a.side_file("session/tool-results/r.txt").write_text("cited")
     a.side_file("tasks/1.json").write_text("{}")
     a.sync()
+    c = world.host("c")
+    c.host.db.count()
     order, replace = [], os.replace
     monkeypatch.setattr(os, "replace", lambda old, new: (order.append(new), replace(old, new)))
 
-    c = world.host("c")
     c.restore()
     assert len(order) == 3
     assert order[-1] == c.path()

@@ -5,7 +5,7 @@ import errno
 import itertools
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from sessync.backends.base import PAGE_SIZE, MissingObjectError, Page
@@ -18,12 +18,19 @@ _MAX_PASSES = 8
 _MAX_PUT_ATTEMPTS = 20
 _ABANDONED_AFTER_SECONDS = 3600
 
+Root = tuple[int, int]
+"""A directory's device and inode."""
+
 
 class DirectoryBackend:
     """Each object is a file. Dot files, which include unfinished writes, are not objects."""
 
     def __init__(self, root: Path) -> None:
         self._root = root
+        self.last_root: Root | None = None
+        """The directory in which objects were last seen."""
+        self.recall_root: Callable[[], Root | None] | None = None
+        """Gives the same from earlier runs. Once it is set, a store that has gone is an error."""
         # Only writes give a reading, so count wall time between them: it runs on through a suspend.
         self._clock = StoreClock(time.time)
 
@@ -32,11 +39,14 @@ class DirectoryBackend:
         path = self._path(name)
         with self._explained("write to"):
             for attempts_left in reversed(range(_MAX_PUT_ATTEMPTS)):
+                self._check_root()
                 try:
                     self._clock.saw(write_file(path, data))
                     # Another writer may have made these folders, and not have synced them yet.
                     for folder in path.parents[1 : name.count("/") + 1]:
                         make_durable(folder)
+                    if not self.last_root:
+                        self._check_root()
                     return
                 except FileNotFoundError:  # a delete took the folder while it was empty
                     if not attempts_left:
@@ -59,6 +69,7 @@ class DirectoryBackend:
         folder = prefix[: prefix.rfind("/") + 1]
         earlier = latest = None
         with self._explained("read"):
+            self._check_root()
             for _ in range(_MAX_PASSES):
                 walk = self._walk(folder, prefix, after, shallow)
                 earlier, latest = latest, set(itertools.islice(walk, limit + 1))
@@ -135,9 +146,24 @@ class DirectoryBackend:
                 folder = folder.parent
 
     def _check_root(self) -> None:
-        """A root that isn't there yet is an empty store. One that is a file is a mistake."""
+        """Tell a store that is new or was emptied from one whose disk is not mounted.
+
+        The first two are empty stores. A root that is a file is a mistake.
+        """
         with contextlib.suppress(FileNotFoundError):
-            os.stat(os.path.join(self._root, ""))
+            info = os.stat(os.path.join(self._root, ""))
+            root = info.st_dev, info.st_ino
+            if root == self.last_root:
+                return
+            is_known = not self.last_root and self.recall_root and root == self.recall_root()
+            if is_known or any(name[0] != "." for name in os.listdir(self._root)):
+                self.last_root = root
+                return
+        if self.recall_root and (self.last_root or self.recall_root()):
+            raise StoreUnavailableError(
+                f"The store at {self._root} is not there. Mount its disk, and try again. If it is "
+                "gone for good, `sessync init` starts a new one."
+            )
 
     @contextlib.contextmanager
     def _explained(self, action: str) -> Iterator[None]:

@@ -5,6 +5,7 @@ The cipher is AES-256-GCM, under a key derived for that object from its salt, so
 random nonces under one key is never near. The head and the object's name are associated data.
 """
 
+import contextlib
 import os
 import struct
 from collections.abc import Sequence
@@ -14,7 +15,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from sessync.backends.base import PAGE_SIZE, Backend, Page
 from sessync.backends.keys import Key
-from sessync.errors import DamagedError, WrongKeyError
+from sessync.errors import DamagedError, NewerDataError, WrongKeyError
 
 _MAGIC = b"sessync\x01"
 _SALT_BYTES = 16
@@ -38,6 +39,12 @@ class EncryptedBackend:
 
     def get(self, name: str) -> bytes:
         sealed = self._inner.get(name)
+        if (
+            sealed.startswith(_MAGIC[:-1])
+            and sealed[: len(_MAGIC)] > _MAGIC
+            and not self._opens(sealed, name)
+        ):
+            raise NewerDataError(f"The object {name} is from a newer sessync. Upgrade sessync.")
         if len(sealed) < OVERHEAD_BYTES or not sealed.startswith(_MAGIC):
             raise _damaged(name, "is cut short or is not encrypted")
         _, key_id, salt, nonce = _HEAD.unpack_from(sealed)
@@ -70,6 +77,15 @@ class EncryptedBackend:
 
     def close(self) -> None:
         self._inner.close()
+
+    def _opens(self, sealed: bytes, name: str) -> bool:
+        """Whether this version sealed it, so that a higher version byte is a flipped bit."""
+        with contextlib.suppress(InvalidTag, struct.error):
+            *_, salt, nonce = _HEAD.unpack_from(sealed)
+            head = _HEAD.pack(_MAGIC, self._key_id, salt, nonce)
+            self._cipher(salt).decrypt(nonce, sealed[_HEAD.size :], head + name.encode())
+            return True
+        return False
 
     def _cipher(self, salt: bytes) -> AESGCM:
         return AESGCM(self._data_key.derive("object", salt))

@@ -82,9 +82,9 @@ class ClaudeDir:
         return self.projects.joinpath(session.folder, f"{session.id}.jsonl")
 
     def require_no_symlink(self, path: Path) -> None:
-        """The config dir and the folders directly in it may be symlinks. Nothing below them may."""
+        """Refuse a symlink below the config dir's own folders and the projects' folders."""
         for part in (path, *path.parents):
-            if self.root in (part, part.parent):
+            if self.root in (part, part.parent) or part.parent == self.projects:
                 return
             if part.is_symlink():
                 raise SessyncError(
@@ -93,7 +93,50 @@ class ClaudeDir:
                 )
 
     def folders(self) -> list[str]:
-        return [e.name for e in _entries(self.projects) if e.is_dir(follow_symlinks=False)]
+        """The projects' folders, each under one name, though symlinks may give it several."""
+        return [
+            entry.name
+            for entry in _entries(self.projects)
+            if entry.is_dir(follow_symlinks=False)
+            or (os.path.isdir(entry) and self.real_folder(entry.name) == entry.name)
+        ]
+
+    def real_folder(self, folder: str) -> str:
+        """The one name of a folder: its own if it is in ``projects``, else its first symlink's."""
+        if not os.path.islink(path := f"{self.projects}/{folder}"):
+            return folder
+        target = os.path.realpath(path)
+        if os.path.dirname(target) == os.path.realpath(self.projects):
+            return os.path.basename(target)
+        links = (entry for entry in _entries(self.projects) if entry.is_symlink())
+        return min(
+            (link.name for link in links if os.path.realpath(link) == target), default=folder
+        )
+
+    def unreadable_folders(self) -> dict[Path, OSError]:
+        """Those of the projects' folders, and of the folders that sessions share, that are shut."""
+        shared = (self.root / name for name in ("file-history", "tasks", "todos", "plans"))
+        found: dict[Path, OSError] = {}
+        for path in (*shared, *(self.projects / folder for folder in self.folders())):
+            try:
+                os.scandir(f"{path}/.").close()
+            except PermissionError as error:
+                found[path] = error
+            except OSError:
+                continue
+        return found
+
+    def skipped_symlinks(self) -> list[str]:
+        """The transcripts, session folders and memories that are symlinks, and so not synced."""
+        inside = (e for folder in self.folders() for e in _entries(self.projects / folder, {}))
+        return sorted(
+            entry.path
+            for entry in inside
+            if entry.is_symlink()
+            if entry.name.endswith(".jsonl")
+            or entry.name == "memory"
+            or os.path.exists(f"{entry.path}.jsonl")
+        )
 
     def sessions(self) -> list[LocalSession]:
         return [local for folder in self.folders() for local in self.sessions_in(folder)]
@@ -101,7 +144,7 @@ class ClaudeDir:
     def sessions_in(self, folder: str) -> list[LocalSession]:
         return [
             LocalSession(folder, entry.name.removesuffix(".jsonl"))
-            for entry in _entries(self.projects / folder)
+            for entry in _entries(self.projects / folder, {})
             if entry.name.endswith(".jsonl")
             and is_session_id(entry.name.removesuffix(".jsonl"))
             and entry.is_file(follow_symlinks=False)
@@ -113,7 +156,8 @@ class ClaudeDir:
         return [session for session in candidates if self.has(session)]
 
     def has(self, session: LocalSession) -> bool:
-        return _stat_file(self._transcript(session)) is not None
+        is_there = _stat_file(self._transcript(session)) is not None
+        return is_there and self.real_folder(session.folder) == session.folder
 
     def first_cwd(self, session: LocalSession) -> str | None:
         cwd = self._first(self.path(session), "cwd")
@@ -127,23 +171,28 @@ class ClaudeDir:
         return self._first(self.path(session), "session_id")
 
     def files(
-        self, session: LocalSession, slugs: Iterable[str] = (), index: "DirIndex | None" = None
+        self,
+        session: LocalSession,
+        slugs: Iterable[str] = (),
+        index: "DirIndex | None" = None,
+        unreadable: dict[str, OSError] | None = None,
     ) -> Stats:
         """All of a session's regular files by logical path, or none if it has no transcript.
 
-        Pass one ``index`` to many calls to list each shared folder only once.
+        Pass one ``index`` to many calls to list each shared folder only once. The session's own
+        folders that can't be listed are left out, and added to ``unreadable``.
         """
         transcript = _stat_file(self._transcript(session))
         if transcript is None:
             return {}
-        found = {TRANSCRIPT: transcript}
+        found, unreadable = {TRANSCRIPT: transcript}, {} if unreadable is None else unreadable
         for area, parent in (
             ("session", f"{self.projects}/{session.folder}"),
             ("file-history", f"{self.root}/file-history"),
             ("tasks", f"{self.root}/tasks"),
         ):
             if index is None or session.id in index.names(parent):
-                found.update(_walk(f"{parent}/{session.id}", area))
+                found.update(_walk(f"{parent}/{session.id}", area, unreadable))
         index = index or DirIndex(self)
         loose = [f"agents/{name}" for name in index.agents(session.folder).get(session.id, ())]
         loose += [f"todos/{name}" for name in index.todos().get(session.id, ())]
@@ -154,11 +203,11 @@ class ClaudeDir:
         return found
 
     def memory_files(self, folder: str) -> Stats | None:
-        """``None`` where the folder is missing, which is not the same as an empty one."""
+        """A memory's files, or ``None`` if its folder is missing, which is not being empty."""
         directory = self.projects / folder / "memory"
         if directory.is_symlink() or not directory.is_dir():
             return None
-        return dict(_walk(str(directory), "memory"))
+        return dict(_walk(str(directory), "memory", None))
 
     def agent_owner(self, folder: str, name: str) -> str | None:
         """The session that an older CLI's ``agent-*.jsonl`` belongs to, if that is beside it."""
@@ -225,18 +274,28 @@ class DirIndex:
         return self._groups[directory]
 
 
-def _entries(directory: str | Path) -> list[os.DirEntry[str]]:
+def _entries(
+    directory: str | Path, unreadable: dict[str, OSError] | None = None, name: str = ""
+) -> list[os.DirEntry[str]]:
+    """List a folder. One that is shut is an error, unless it can go in ``unreadable``."""
     try:
         with os.scandir(directory) as entries:
+            os.stat(f"{directory}/.")  # A folder may allow listing, and nothing else.
             return list(entries)
     except (FileNotFoundError, NotADirectoryError):
+        return []
+    except PermissionError as error:
+        if unreadable is None:
+            raise
+        unreadable[name] = error
         return []
 
 
 def _lstat(path: str | Path) -> os.stat_result | None:
+    """``None`` also inside a folder that is shut, which whoever lists that folder reports."""
     try:
         return os.lstat(path)
-    except (FileNotFoundError, NotADirectoryError):
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
         return None
 
 
@@ -251,14 +310,16 @@ def _is_scratch(name: str) -> bool:
     return is_temporary or name == LOAD_CACHE or name.endswith(".lock")
 
 
-def _walk(directory: str, logical: str) -> Iterator[tuple[str, os.stat_result]]:
+def _walk(
+    directory: str, logical: str, unreadable: dict[str, OSError] | None
+) -> Iterator[tuple[str, os.stat_result]]:
     folder = _lstat(directory)
     if not (folder and stat.S_ISDIR(folder.st_mode)):
         return
-    for entry in _entries(directory):
+    for entry in _entries(directory, unreadable, logical):
         if _is_scratch(entry.name):
             continue
         if entry.is_dir(follow_symlinks=False):
-            yield from _walk(entry.path, f"{logical}/{entry.name}")
+            yield from _walk(entry.path, f"{logical}/{entry.name}", unreadable)
         elif info := _stat_file(entry.path):
             yield f"{logical}/{entry.name}", info

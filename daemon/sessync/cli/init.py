@@ -33,7 +33,7 @@ def command(encrypt: bool | None, dry_run: bool) -> None:
 
     Uploads no session. Asks nothing unless stdin is a terminal.
     """
-    host = Host(_settings())
+    host = Host(_settings(), accepts_new_store=True)
     settings, plan = host.settings, init.plan(host, encrypt=encrypt)
     if dry_run:
         kind = "an encrypted" if plan.encrypted else "an unencrypted"

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from sessync.cli import output
 from sessync.errors import UsageError
 
 if TYPE_CHECKING:
@@ -88,8 +89,12 @@ def repeated_flags() -> dict[str, str]:
 
 def open_host() -> "Host":
     from sessync.sync.local.host import Host
+    from sessync.sync.local.upgrade import restart_advice
 
-    return Host(settings())
+    host = Host(settings())
+    if advice := restart_advice(host.settings):
+        output.warn(advice)
+    return host
 
 
 def parse_maps(host: "Host", maps: tuple[str, ...]) -> tuple[tuple[str, str], ...]:

@@ -59,13 +59,13 @@ def size(count: float) -> str:
 
 
 @contextlib.contextmanager
-def progress(host: "Host", label: str, total: int | None = None) -> Iterator[None]:
+def progress(host: "Host", label: str) -> Iterator[None]:
     """On a terminal, draw a bar for the host's transfers once they have taken half a second."""
     if not sys.stderr.isatty():
         yield
         return
     from sessync.cli.progress import DelayedBar
 
-    with DelayedBar(label, total) as bar:
-        host.on_progress = bar.advance
+    with DelayedBar(label) as bar:
+        host.on_progress, host.on_total = bar.advance, bar.expect
         yield

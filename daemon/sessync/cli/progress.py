@@ -6,8 +6,9 @@ _DELAY_SECONDS = 0.5
 
 
 class DelayedBar:
-    def __init__(self, label: str, total: int | None) -> None:
-        self._label, self._total, self._done = label, total, 0
+    def __init__(self, label: str) -> None:
+        self._label, self._done = label, 0
+        self._total: int | None = None
         self._lock, self._finished = threading.Lock(), threading.Event()
         self._thread = threading.Thread(target=self._draw, daemon=True)
 
@@ -18,6 +19,9 @@ class DelayedBar:
     def __exit__(self, *_: object) -> None:
         self._finished.set()
         self._thread.join()
+
+    def expect(self, total: int) -> None:
+        self._total = total
 
     def advance(self, count: int) -> None:
         with self._lock:
@@ -34,4 +38,4 @@ class DelayedBar:
         with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
             task = bar.add_task("", total=self._total, completed=self._done)
             while not self._finished.wait(0.1):
-                bar.update(task, completed=self._done)
+                bar.update(task, total=self._total, completed=self._done)

@@ -4,10 +4,11 @@ import contextlib
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from sessync.backends.base import MissingObjectError
+from sessync.backends.base import MissingObjectError, list_all
 from sessync.claude.entries import MAX_LINE_BYTES, parse
-from sessync.claude.files import TRANSCRIPT
-from sessync.errors import DamagedError
+from sessync.claude.files import TRANSCRIPT, is_logical_path
+from sessync.errors import DamagedError, NewerDataError
+from sessync.ops.check_copies import differing_files, store_true_files
 from sessync.store import cards, catalog
 from sessync.store.branches import Branch
 from sessync.store.catalog import Card, CardName
@@ -17,6 +18,7 @@ from sessync.store.lookup import missing_data
 from sessync.store.names import id_of, token
 from sessync.store.objects import MEMORY_SCOPE, SessionObjects, all_objects
 from sessync.store.refs import all_refs
+from sessync.store.store import Store
 from sessync.store.tree import Tree, load_tree
 from sessync.sync.local.batch import each
 from sessync.sync.local.host import Host
@@ -25,7 +27,9 @@ from sessync.sync.memory.tree import settled_memory
 from sessync.sync.pull.local_copies import local_copies
 from sessync.sync.push.plan import Mode
 from sessync.sync.push.session import push
+from sessync.text import counted
 
+AREAS = ("meta/", "sessions/", "memory/", "catalog/", "refs/")
 _BAD_LINES_NAMED = 10
 
 
@@ -36,7 +40,7 @@ class Report:
     damage: list[str] = field(default_factory=list)
     repaired: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    """Oddities in what the hosts wrote, which the store holds faithfully."""
+    """What is no damage: odd lines that a host wrote, and what a newer version stored."""
 
 
 @dataclass(slots=True)
@@ -45,6 +49,7 @@ class _Finding:
     cards: dict[CardName, Card] = field(default_factory=dict)
     bad_cards: list[CardName] = field(default_factory=list)
     damage: list[str] = field(default_factory=list)
+    newer: list[str] = field(default_factory=list)
 
 
 def check(host: Host, only: SessionObjects | None = None, *, repair: bool = False) -> Report:
@@ -55,12 +60,13 @@ def check(host: Host, only: SessionObjects | None = None, *, repair: bool = Fals
     for name in catalog.scan(store, "catalog/", 1000):
         if not name.is_memory and (only is None or name.token == token(only.id)):
             names[name.token].append(name)
+    unknown = [] if only else _unknown_areas(store)
     refs = [entries[0] for entries in all_refs(store)] if only is None else []
-    stored = [SessionObjects(store, only.id)] if only else all_objects(store)
+    stored = [SessionObjects(store, only.id)] if only else all_objects(store, unknown=unknown)
     present = {token(objects.id) for objects in stored}
     wanted = names.keys() | {token(entry.session_id) for entry in refs}
     stored += [SessionObjects(store, id_of(name)) for name in sorted(wanted - present)]
-    stored += [] if only else all_objects(store, "memory")
+    stored += [] if only else all_objects(store, "memory", unknown)
 
     def inspect(objects: SessionObjects) -> None:
         if objects.is_memory:
@@ -68,12 +74,22 @@ def check(host: Host, only: SessionObjects | None = None, *, repair: bool = Fals
         else:
             _check_id(host, objects.copy(), names[token(objects.id)], report, repair=repair)
 
-    each(host, stored, inspect, lambda objects: objects.id, recorded=False).raise_failure("checked")
+    each(host, stored, inspect, lambda objects: objects.id, recorded=None).raise_failure("checked")
     report.sessions = sum(not objects.is_memory and bool(objects.all_items) for objects in stored)
     report.objects = sum(len(objects.all_items) for objects in stored)
+    if unknown:
+        report.notes.append(
+            f"{counted(len(unknown), 'name')} in the store, such as {min(unknown)!r}, came from a "
+            "newer sessync or another program. Nothing under such a name is checked or removed."
+        )
     for messages in (report.damage, report.repaired, report.notes):
         messages.sort()
     return report
+
+
+def _unknown_areas(store: Store) -> list[str]:
+    names = list_all(store.backend, "", shallow=True)
+    return [name for name in names if name not in AREAS and not name.startswith("probe-")]
 
 
 def _check_id(
@@ -90,6 +106,10 @@ def _check_id(
         scopes = {item.lineage.scope for item in session.listing.items}
         own = [name for name in names if name.scope in scopes]
         found = _examine(session, own)
+        report.notes += found.newer
+        if found.tree.newer:  # Its repair is left to the version that can read all of it.
+            report.damage += found.damage
+            continue
         if found.damage and repair:
             found = _repair(host, session, found)
             if not found.damage:
@@ -105,6 +125,25 @@ def _check_id(
                 report.notes += _bad_lines(session, fork)
             except DamagedError as error:
                 report.damage.append(str(session.damage(f"it can't be rebuilt ({error})")))
+        paths = {r.path for node in found.tree.nodes.values() for r in node.header.records}
+        if unknown := sorted(path for path in paths if not is_logical_path(path)):
+            report.notes.append(
+                f"Session {session.id}: a newer sessync stored files that this one has no place "
+                f"for, such as {unknown[0]!r}. They are kept."
+            )
+        for local in (
+            (copy.local for copy in host.db.of_session(session.id)) if not found.damage else ()
+        ):
+            if not differing_files(host, session, local):
+                continue
+            if repair:
+                store_true_files(host, session, local)
+            if repair and not differing_files(host, session, local):
+                report.repaired.append(f"Session {local.id} is stored as this host has it.")
+            else:
+                report.damage.append(
+                    f"Session {local.id}: the stored version is not what this host has written."
+                )
 
 
 def _examine(objects: SessionObjects, names: list[CardName]) -> _Finding:
@@ -113,6 +152,8 @@ def _examine(objects: SessionObjects, names: list[CardName]) -> _Finding:
         try:
             if card := catalog.read(objects.store, name):
                 found.cards[name] = card
+        except NewerDataError as error:
+            found.newer.append(str(error))
         except DamagedError:
             found.bad_cards.append(name)
 
@@ -123,6 +164,10 @@ def _examine(objects: SessionObjects, names: list[CardName]) -> _Finding:
 
     try:
         objects.retry_if_listing_changed(load)
+    except NewerDataError:
+        for segment, problem in found.tree.unreadable.items():
+            (found.newer if segment in found.tree.newer else found.damage).append(problem)
+        return found
     except DamagedError as error:
         found.damage += [str(error), *found.tree.problems[1:]]
         return found
@@ -223,12 +268,10 @@ def _bad_lines(objects: SessionObjects, branch: Branch) -> list[str]:
 def _check_memory(host: Host, objects: SessionObjects, report: Report, *, repair: bool) -> None:
     def examine() -> list[str]:
         fresh = SessionObjects(objects.store, objects.id, MEMORY_SCOPE)
-        damage = list(
-            fresh.retry_if_listing_changed(
-                lambda: load_tree(fresh, every_object=True)
-            ).unreadable.values()
-        )
-        if not damage and settled_memory(fresh).lost_tips:
+        tree = fresh.retry_if_listing_changed(lambda: load_tree(fresh, every_object=True))
+        damage = [problem for s, problem in tree.unreadable.items() if s not in tree.newer]
+        report.notes += [note for note in tree.problems if tree.newer and note not in report.notes]
+        if not tree.unreadable and settled_memory(fresh).lost_tips:
             damage.append(str(fresh.damage("commits are missing")))
         return damage
 
@@ -236,7 +279,8 @@ def _check_memory(host: Host, objects: SessionObjects, report: Report, *, repair
     folders = [f for f, binding in memory.bindings(host).items() if binding.key == objects.id]
     if damage and repair and folders:
         with contextlib.suppress(MissingObjectError):
-            unreadable = load_tree(objects, every_object=True).unreadable
+            tree = load_tree(objects, every_object=True)
+            unreadable = tree.unreadable.keys() - tree.newer
             objects.store.delete_if_allowed(
                 [objects.prefix + segment.name for segment in unreadable]
             )

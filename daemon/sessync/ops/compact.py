@@ -47,7 +47,7 @@ def compact(
                 after = None if dry_run else len(objects.listing.items)
                 results.append(Compacted(objects.id, before, after))
 
-    outcome = each(host, stored, work, lambda objects: objects.id, recorded=False)
+    outcome = each(host, stored, work, lambda objects: objects.id, recorded=None)
     return sorted(results, key=lambda result: result.id), outcome
 
 

@@ -8,7 +8,7 @@ from sessync.store.deletion import delete_session, forget
 from sessync.store.objects import SessionObjects
 from sessync.sync.find import Query, list_sessions, objects_of
 from sessync.sync.local.batch import Outcome, each
-from sessync.sync.local.facts import CARD_WAITING, FAILURE, FORK, HEADERS
+from sessync.sync.local.facts import CARD_WAITING, FAILURE, FORK, HEADERS, PULL_FAILURE, WARNING
 from sessync.sync.local.host import Host
 
 
@@ -36,7 +36,7 @@ def prune(host: Host, cards: Sequence[Card], since: float) -> tuple[list[str], O
         if delete_session(objects, unless_active_since=int(since * 1000)):
             deleted.append(objects.copy())
 
-    outcome = each(host, cards, work, lambda card: card.id, recorded=False)
+    outcome = each(host, cards, work, lambda card: card.id, recorded=None)
     _forget(host, deleted)
     return sorted(objects.id for objects in deleted), outcome
 
@@ -44,5 +44,5 @@ def prune(host: Host, cards: Sequence[Card], since: float) -> tuple[list[str], O
 def _forget(host: Host, stored: list[SessionObjects]) -> None:
     forget(host.store, stored)
     for objects in stored:
-        for fact in (FORK, FAILURE, CARD_WAITING, HEADERS):
+        for fact in (FORK, FAILURE, PULL_FAILURE, WARNING, CARD_WAITING, HEADERS):
             host.db.clear_fact(fact.of(objects.id))

@@ -20,12 +20,12 @@ from sessync.sync.local.facts import (
     Fact,
 )
 from sessync.sync.local.host import Host
-from sessync.sync.local.scan import Pending, pending
+from sessync.sync.local.scan import Pending, as_pending, pending, unreadable_folders
 from sessync.sync.local.session_state import SessionState
 from sessync.sync.memory import bindings as memory
 from sessync.sync.memory.bindings import JOB
 from sessync.sync.pull.restore import Request, Restored, restore
-from sessync.sync.push.flush import flush
+from sessync.sync.push.flush import Flushed, flush
 
 
 class _Progress(msgspec.Struct):
@@ -48,6 +48,7 @@ class Finished:
     id: str | None
     """The session that the ref names now, unless the job had none."""
     warnings: list[str] = field(default_factory=list)
+    flushed: Flushed = field(default_factory=Flushed)
 
 
 class RefJob:
@@ -100,6 +101,11 @@ class RefJob:
             self._save(progress)
         return result
 
+    def remember(self) -> None:
+        """Save the job again if the state was lost, or else its memory would leave the ref."""
+        if self._saved and self._host.db.get_fact(_PROGRESS.of(self.ref)) is None:
+            self._save(self._saved)
+
     def owns(self, local: LocalSession) -> bool:
         """Whether a local session is the ref's, or was started in the job's directory."""
         host, progress = self._host, self._progress
@@ -141,23 +147,26 @@ class RefJob:
         mine = [
             local for local in host.claude.sessions() if self.owns(local) or local.id == session_id
         ]
-        unsent = {item.local: item for item in pending(host, {local.folder for local in mine})}
-        # One with nothing unsent still needs a new card, if it was mirrored before it had the ref.
-        work = [unsent.get(local, Pending(local, False, 0, 0)) for local in mine]
         self._save(progress)
-        flush(host, work, ref=self.ref).raise_failure("sent")
+        # One with nothing unsent still needs a new card, if it was mirrored before it had the ref.
+        flushed = flush(host, lambda: as_pending(host, mine), ref=self.ref)
+        flushed.raise_failure("sent")
+        if shut := unreadable_folders(host).get(
+            f"projects/{describe(host.settings, self.cwd).folder}"
+        ):
+            raise shut
 
         stored = [t for local in mine if (t := host.db.get(local)) and t.header]
         own = self._holder(stored, session_id, follow_activity=follow_activity)
         if own is None:
-            return Finished(None)
+            return Finished(None, [], flushed)
         warnings = self.keep_on(own.id)
         if len(forks := settled_conversations(host.objects_of(own))) > 1:
             warnings.append(
                 f"Runs have continued session {own.id} side by side. All {len(forks)} branches "
                 "are kept, and the next run takes the one with the latest prompt."
             )
-        return Finished(own.id, warnings)
+        return Finished(own.id, warnings, flushed)
 
     def _holder(
         self, stored: list[SessionState], named: str | None, *, follow_activity: bool

@@ -2,10 +2,26 @@
 
 import msgspec
 
-from sessync.sync.local.facts import FAILURE, FORK, LAST_ERROR, LAST_SUCCESS, WARNING, Failure
+from sessync.sync.local.facts import (
+    FAILURE,
+    FORK,
+    LAST_ERROR,
+    LAST_SUCCESS,
+    NEW_STORE_AT,
+    PULL_FAILURE,
+    WARNING,
+    Failure,
+)
 from sessync.sync.local.host import Host
-from sessync.sync.local.scan import Pending, pending
+from sessync.sync.local.scan import Pending, pending, unreadable_folders
+from sessync.sync.local.upgrade import restart_advice
 from sessync.sync.memory import bindings as memory
+
+NEW_STORE = (
+    "The store is a new one: it was emptied or made anew. Each host sends all that it holds again, "
+    "and what no host holds is gone."
+)
+_NEW_STORE_MS = 86_400_000
 
 
 class Unsent(msgspec.Struct, frozen=True):
@@ -24,15 +40,21 @@ class Status(msgspec.Struct, frozen=True):
     last_success: float | None
     last_error: Failure | None
     failing: dict[str, Failure]
-    """By session id. An empty id stands for the store as a whole."""
+    """By session id, ``memory:FOLDER`` or a folder's name. Empty text stands for the store."""
     forks: dict[str, list[str]]
     """Each forked session's siblings on this host."""
     warnings: list[str]
 
 
 def read_status(host: Host, work: list[Pending] | None = None) -> Status:
-    """``work`` stands in for a scan of the config dir."""
+    """Say how the sync stands. ``work`` stands in for a scan of the config dir."""
     state = host.db
+    failing = state.facts(PULL_FAILURE) | state.facts(FAILURE)
+    failing |= {name: Failure(host.clock(), str(e)) for name, e in unreadable_folders(host).items()}
+    warnings = [*state.facts(WARNING).values(), *filter(None, [restart_advice(host.settings)])]
+    if host.now_ms() - (state.get_fact(NEW_STORE_AT) or 0) < _NEW_STORE_MS:
+        warnings.append(NEW_STORE)
+    warnings += symlink_warnings(host) if work is None else []
     work = list(pending(host)) if work is None else work
     unsent = [Unsent(item.local.id, item.unsent_bytes) for item in work if item.has_news]
     return Status(
@@ -44,7 +66,14 @@ def read_status(host: Host, work: list[Pending] | None = None) -> Status:
         unsent_memory=len(memory.changed(host)),
         last_success=state.get_fact(LAST_SUCCESS),
         last_error=state.get_fact(LAST_ERROR),
-        failing=state.facts(FAILURE),
+        failing=failing,
         forks=state.facts(FORK),
-        warnings=list(state.facts(WARNING).values()),
+        warnings=warnings,
     )
+
+
+def symlink_warnings(host: Host) -> list[str]:
+    return [
+        f"{path} is a symlink, so it isn't synced. Put the real file or folder in its place."
+        for path in host.claude.skipped_symlinks()
+    ]

@@ -11,9 +11,13 @@ from sessync.store.catalog import Card
 from sessync.store.commit import ROOT
 from sessync.store.names import Marker, token
 from sessync.store.objects import Node, SessionObjects
+from sessync.store.store import Store
 
 CARD_SECONDS = 30
 """How long a card may lag behind a session that is being written."""
+WATCH_SECONDS = 60
+"""A session that is being written gets no commit later than this after a card. Followers look at
+it for that long, and so get the last commits of a writer that died before their card."""
 
 
 class CardState(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -30,6 +34,11 @@ class CardState(msgspec.Struct, frozen=True, omit_defaults=True):
         """Whether a writer that is still at work should write the card that it owes."""
         gap = least_gap if summary.turn_ended else CARD_SECONDS
         return not self.written_at or abs(now - self.written_at) >= gap
+
+    def has_lapsed(self, now: float) -> bool:
+        """Whether followers have stopped watching, and the card has not been repeated yet."""
+        is_repeated = bool(self.objects) and self.objects[-1].startswith(catalog.FEED)
+        return not is_repeated and abs(now - self.written_at) >= WATCH_SECONDS
 
 
 def lacks_card(objects: SessionObjects, tip: Node, host: str) -> bool:
@@ -74,9 +83,7 @@ def publish(
     """
     store, card, replaced = objects.store, card or card_for(tip), last.objects if last else ()
     store.set_up()
-    uploaded = max(
-        [catalog.now_ms(store), *(n.uploaded + 1 for n in catalog.parse_names(replaced))]
-    )
+    uploaded = _next_upload(store, replaced)
     names = catalog.names_for(store, card, min(uploaded, card.updated) if backdated else uploaded)
     bodies = dict.fromkeys(names, catalog.encode(card))
     if tip.header.parent != ROOT:
@@ -85,6 +92,14 @@ def publish(
     store.map(lambda item: store.put(*item), bodies.items())
     store.delete_if_allowed([name for name in replaced if name not in bodies])
     return CardState(False, now, tuple(bodies))
+
+
+def repeat(objects: SessionObjects, card: Card, last: CardState, now: float) -> CardState:
+    """File a card at the head of the feed alone, in one request. It goes with the ``last`` one."""
+    store = objects.store
+    name = catalog.names_for(store, card, _next_upload(store, last.objects))[0]
+    store.put(name, catalog.encode(card))
+    return CardState(last.is_owed, now if last.objects else 0, (*last.objects, name))
 
 
 def ref_of(objects: SessionObjects, tip: Node) -> str:
@@ -99,3 +114,7 @@ def ref_of(objects: SessionObjects, tip: Node) -> str:
         if (name.token, name.tip) == (token(card.id), card.tip[:8])
     ]
     return next((found.ref for found in catalog.read_many(store, names) if found and found.ref), "")
+
+
+def _next_upload(store: Store, earlier: tuple[str, ...]) -> int:
+    return max([catalog.now_ms(store), *(n.uploaded + 1 for n in catalog.parse_names(earlier))])

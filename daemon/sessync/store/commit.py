@@ -11,7 +11,7 @@ import zstandard
 
 from sessync.claude.files import is_logical_path
 from sessync.claude.summary import MARK_BYTES, Summary
-from sessync.errors import DamagedError
+from sessync.errors import DamagedError, NewerDataError
 from sessync.remap.origin import Origin
 
 FORMAT = 1
@@ -95,13 +95,21 @@ def pack(commits: Sequence[Commit]) -> bytes:
     return zstandard.compress(commits[0].encoded, 3 if len(commits[0].encoded) < _BULK_BYTES else 2)
 
 
-def unpack(frame: bytes, hasher: Hasher) -> list[Commit]:
-    """Read untrusted bytes. Anything but an unbroken run of sound commits is ``DamagedError``."""
+def unpack(frame: bytes, hasher: Hasher, tip: str = "") -> list[Commit]:
+    """Read untrusted bytes. Anything but an unbroken run of sound commits is ``DamagedError``.
+
+    That is a ``NewerDataError`` if they end in the commit ``tip``, but are of a later version.
+    """
     try:
         if not 0 < zstandard.frame_content_size(frame) <= MAX_FRAME_BYTES:
             raise DamagedError(f"it doesn't declare a size within {MAX_FRAME_BYTES >> 20} MiB")
         data = zstandard.ZstdDecompressor().decompress(frame, allow_extra_data=False)
-        commits = list(_split(data, hasher))
+        try:
+            commits = list(_split(data, hasher))
+        except (DamagedError, ValueError):
+            if _is_newer(data, hasher, tip):
+                raise NewerDataError("a newer sessync wrote it") from None
+            raise
     except (zstandard.ZstdError, struct.error, ValueError, RecursionError) as error:
         raise DamagedError("it can't be decoded") from error
     for parent, child in itertools.pairwise(commits):
@@ -127,3 +135,32 @@ def _split(data: bytes, hasher: Hasher) -> Iterator[Commit]:
         encoded = data[start:end]
         yield Commit(hasher(encoded), header, encoded, unknown)
         start = end
+
+
+class _Part(msgspec.Struct):
+    size: _Count = 0
+
+
+class _Outline(msgspec.Struct):
+    """The fields of a header that every version keeps."""
+
+    version: int
+    parent: str = ""
+    records: tuple[_Part, ...] = ()
+
+
+def _is_newer(data: bytes, hasher: Hasher, tip: str) -> bool:
+    """Whether the commits are an unbroken run up to ``tip``, and one has a later version."""
+    start, last, is_newer = 0, None, False
+    while start < len(data):
+        body = start + _LENGTH.size + _LENGTH.unpack_from(data, start)[0]
+        try:
+            outline = msgspec.msgpack.decode(data[start + _LENGTH.size : body], type=_Outline)
+        except ValueError:
+            return False
+        is_newer |= outline.version > FORMAT
+        if last not in (None, outline.parent):
+            return False
+        end = body + sum(part.size for part in outline.records)
+        start, last = end, hasher(data[start:end])
+    return is_newer and last == tip

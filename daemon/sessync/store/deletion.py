@@ -37,7 +37,9 @@ def delete_session(objects: SessionObjects, *, unless_active_since: int | None =
     store, tree = objects.store, settled_tree(objects)
     nodes = tree.nodes.values()
     activity = (node.header.summary.activity or node.header.time for node in nodes)
-    if unless_active_since is not None and max(activity, default=0) >= unless_active_since:
+    if unless_active_since is not None and (
+        tree.newer or max(activity, default=0) >= unless_active_since
+    ):
         return False
     listing = objects.listing
     lineages = {item.lineage for item in listing.items} or {Lineage(objects.scope or "")}

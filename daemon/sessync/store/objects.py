@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from sessync.backends.base import MissingObjectError, list_all
-from sessync.errors import DamagedError, UsageError
+from sessync.errors import DamagedError, NewerDataError, UsageError
 from sessync.store import commit as codec
 from sessync.store.commit import ROOT, Commit, Header
 from sessync.store.names import (
@@ -138,6 +138,12 @@ class SessionObjects:
     def damage(self, what: str) -> DamagedError:
         return DamagedError(f"{'Memory' if self.is_memory else 'Session'} {self.id}: {what}.")
 
+    def not_landed(self) -> DamagedError:
+        return self.damage(
+            "a card names commits that are not in the store. If a file syncer copies the store, "
+            "they may still come. Otherwise run `sessync check`"
+        )
+
     def write(self, lineage: Lineage, header: Header, payloads: Sequence[bytes]) -> Node:
         commit = codec.build(header, payloads, self._hasher(lineage))
         is_large = len(commit.encoded) >= codec.COMMIT_BYTES // 2
@@ -166,7 +172,9 @@ class SessionObjects:
     def read(self, segment: Segment) -> list[Commit]:
         name = self.prefix + segment.name
         try:
-            commits = codec.unpack(self._frame(segment).result(), self._hasher(segment.lineage))
+            commits = codec.unpack(
+                self._frame(segment).result(), self._hasher(segment.lineage), segment.tip
+            )
             first, last = commits[0].header, commits[-1]
             found = (last.header.depth, len(commits), first.parent, last.id)
             if found != (segment.depth, segment.count, segment.parent, segment.tip):
@@ -178,6 +186,9 @@ class SessionObjects:
         except Exception as error:
             self._frames.drop(name)
             self.store.headers.drop(name)
+            if isinstance(error, NewerDataError):
+                problem = f"object {name} is from a newer sessync. Upgrade sessync to read it"
+                raise NewerDataError(str(self.damage(problem))) from error
             if isinstance(error, DamagedError):
                 raise self.damage(f"object {name} is damaged ({error})") from error
             raise
@@ -267,13 +278,20 @@ class SessionObjects:
         return (held or groups or [set()])[0]
 
 
-def all_objects(store: Store, area: str = "sessions") -> list[SessionObjects]:
-    """Every id under ``sessions`` or ``memory``, already listed, from one pass over the store."""
+def all_objects(
+    store: Store, area: str = "sessions", unknown: list[str] | None = None
+) -> list[SessionObjects]:
+    """Every id under ``sessions`` or ``memory``, already listed, from one pass over the store.
+
+    Names that fit no pattern are added to ``unknown``.
+    """
     items: dict[str, list[Item]] = {}
     for name in list_all(store.backend, f"{area}/"):
         folder, _, rest = name.removeprefix(f"{area}/").partition("/")
         if item := parse_name(rest):
             items.setdefault(folder, []).append(item)
+        elif unknown is not None:
+            unknown.append(name)
     scope = MEMORY_SCOPE if area == "memory" else None
     return [SessionObjects(store, id_of(folder), scope, items=own) for folder, own in items.items()]
 

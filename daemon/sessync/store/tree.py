@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from sessync.claude.summary import Summary, split_marks
-from sessync.errors import DamagedError, NoSuchSessionError, UsageError
+from sessync.errors import DamagedError, NewerDataError, NoSuchSessionError, UsageError
 from sessync.store.branches import Branch, branch_at, resolve
 from sessync.store.commit import ROOT
 from sessync.store.names import Item, Segment, is_one_chain, without_packed
@@ -20,6 +20,8 @@ class Tree:
     """The commits with an unbroken chain to a root, parents first."""
     conversations: list[Branch] = field(default_factory=list)
     unreadable: dict[Segment, str] = field(default_factory=dict)
+    newer: set[Segment] = field(default_factory=set)
+    """Those of the unreadable that are sound, and from a newer version."""
     problems: list[str] = field(default_factory=list)
     """Damage that may hide conversation."""
     debris: list[Item] = field(default_factory=list)
@@ -49,13 +51,13 @@ class Tree:
     def require_sound(self, objects: SessionObjects) -> None:
         if not self.problems:
             return
-        advice = "Run `sessync check --repair` on a host that still has it."
+        advice = "" if self.newer else " Run `sessync check --repair` on a host that still has it."
         if self.conversations:
             advice += (
                 " The last sound version comes back with "
                 f"`sessync restore {objects.id} --at {self.conversations[0].tip.id[:12]}`."
             )
-        raise DamagedError(f"{self.problems[0]} {advice}")
+        raise (NewerDataError if self.newer else DamagedError)(self.problems[0] + advice)
 
 
 def load_tree(
@@ -84,6 +86,7 @@ def load_tree(
                     readable[segment] = objects.nodes(segment)
                 except DamagedError as error:
                     tree.unreadable[segment] = str(error)
+                    tree.newer |= {segment} if isinstance(error, NewerDataError) else set()
 
     found = {node.id: node for nodes in readable.values() for node in nodes}
     for node in sorted(found.values(), key=lambda node: (node.header.depth, node.id)):
@@ -94,7 +97,10 @@ def load_tree(
         else:
             tree.cut_off.append(node)
     tree.conversations = resolve(tree.nodes)
-    _account_for_damage(objects, tree, known or {})
+    # What hangs from a commit that can't be read can't be judged, so none of it is debris.
+    tree.problems = [tree.unreadable[segment] for segment in sorted(tree.newer)]
+    if not tree.newer:
+        _account_for_damage(objects, tree, known or {})
     return tree
 
 

@@ -2,15 +2,28 @@
 
 import contextlib
 import fcntl
+import threading
 from collections.abc import Iterator
 from pathlib import Path
+
+from sessync import log
+
+_QUIET_SECONDS = 1
+_WAITING = "waiting for a lock, while the daemon or another command finishes the same work"
 
 
 @contextlib.contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """Hold the lock on a file, which is made if it is missing."""
+    """Hold the lock on a file, which is made if it is missing. A long wait for it is logged."""
     with open(path, "ab", buffering=0) as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
+        if not try_lock(file.fileno()):
+            notice = threading.Timer(_QUIET_SECONDS, log.info, [_WAITING], {"lock": path.name})
+            notice.daemon = True
+            notice.start()
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX)
+            finally:
+                notice.cancel()
         yield
 
 

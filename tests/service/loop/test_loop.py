@@ -126,6 +126,26 @@ def test_the_config_dir_or_its_projects_may_be_a_symlink(rig, tmp_path, name):
     rig.session().say("second").wait_until_stored()
 
 
+def test_events_come_from_a_project_folder_that_is_a_symlink(rig, tmp_path):
+    folder = rig.session().path.parent
+    folder.parent.mkdir(parents=True)
+    (tmp_path / "elsewhere").mkdir()
+    folder.symlink_to(tmp_path / "elsewhere")
+    rig.start_watching()
+    rig.session().say("second").wait_until_stored()
+
+
+def test_a_store_that_is_unmounted_meanwhile_gets_nothing_written_in_its_place(rig, tmp_path):
+    session, store = rig.start_watching(QUICK), Path(rig.settings.store)
+    wait_until(lambda: not rig.loop.unsent(everywhere=True))
+    store.rename(tmp_path / "away")
+    session.say("while it was away")
+    wait_until(lambda: not rig.loop.health.is_up)
+    assert not store.exists()
+    (tmp_path / "away").rename(store)
+    session.wait_until_stored()
+
+
 def test_lost_events_set_off_a_scan(rig, monkeypatch):
     rig.start_watching()
     handle, watchers = Watcher.on_any_event, []
@@ -216,7 +236,8 @@ def test_an_emptied_store_is_filled_again(rig, monkeypatch):
     monkeypatch.setattr("sessync.service.loop.store_health._TRUST_SECONDS", 0)
     idle = rig.start_watching(QUICK)
     wait_until(lambda: not rig.loop.unsent(everywhere=True))
-    shutil.rmtree(rig.settings.store)
+    for folder in Path(rig.settings.store).iterdir():
+        shutil.rmtree(folder)
     rig.session().say("new").wait_until_stored()
     idle.wait_until_stored()
 

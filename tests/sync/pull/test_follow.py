@@ -1,17 +1,21 @@
 import contextlib
+import errno
 from dataclasses import replace
+from unittest import mock
 
 import pytest
 
 from sessync.errors import StoreUnavailableError
+from sessync.ops.label import rename
 from sessync.ops.ref_job import RefJob
 from sessync.ops.status import read_status
+from sessync.sync.find import Query, list_sessions, resolve
 from sessync.sync.pull.follow import Follower
 from sessync.sync.push.flush import flush
 from sessync.sync.push.plan import Mode
 from tests.support.desk import claim
 from tests.support.machine import Machine
-from tests.support.world import SESSION
+from tests.support.world import SESSION, Peer
 
 DAY = 86400
 
@@ -56,7 +60,9 @@ def test_an_idle_poll_costs_one_request(world, a, b, poll):
     turn(a, "one")
     turn(world.host("c", "not/on/b"), "elsewhere", "absent")
     turn(b, "own", "own")
-    poll()
+    for _ in range(2):  # A session is watched for a minute after its card.
+        poll()
+        world.time += 100
     for _ in range(12):
         world.time += 61
         assert cost(b, poll) == 1
@@ -186,8 +192,11 @@ def test_a_damaged_session_holds_up_no_other_and_shows_in_status(world, a, b, po
     world.backend.objects[world.segments("damaged")[0]] = b"noise"
     assert poll() == [SESSION]
     assert "damaged" in read_status(b.host).failing
-    world.time += 61
-    assert cost(b, poll) == 1
+    for _ in range(10):
+        world.time += 50
+        poll()
+    world.time -= 40
+    assert cost(b, poll) == 1  # It rests between tries.
 
 
 def test_ambiguous_checkouts_are_skipped_and_status_says_so(world, tmp_path):
@@ -209,3 +218,124 @@ def test_ambiguous_checkouts_are_skipped_and_status_says_so(world, tmp_path):
     world.time += 61
     assert poll() == [SESSION]
     assert read_status(b.host).warnings == []
+
+
+def follow_for(world, follower, seconds):
+    for _ in range(seconds // 10):
+        world.time += 10
+        follower.poll()
+
+
+def mid_turn(peer, text):
+    peer.append(peer.message("assistant", text).replace(b'"end_turn"', b'"tool_use"'))
+
+
+@pytest.mark.parametrize("pause", [1, 20, 50, 100, 7200])
+@pytest.mark.parametrize("write", [mid_turn, Peer.answer])
+def test_the_last_commit_of_a_host_that_died_before_its_card_arrives(world, pair, pause, write):
+    a, b = pair
+    follower = Follower(b.host)
+    a.answer("with a card")
+    a.sync()
+    follower.poll()
+    follow_for(world, follower, min(pause, 100))
+    world.time += pause % 10 + max(0, pause - 100)
+
+    write(a, "last words")
+    with world.failing_commit(1, lands=True), pytest.raises(StoreUnavailableError):
+        a.sync(Mode.LIVE)
+    follow_for(world, follower, 30)
+    assert b.said()[-1] == "last words"
+
+
+def test_a_follower_that_slept_through_a_hosts_death_gets_its_last_commit(world, pair):
+    a, b = pair
+    Follower(b.host).poll()
+    world.time += 7200
+    mid_turn(a, "last words")
+    with world.failing_commit(1, lands=True), pytest.raises(StoreUnavailableError):
+        a.sync(Mode.LIVE)
+    world.time += 7200
+    Follower(b.host).poll()
+    assert b.said()[-1] == "last words"
+
+
+def test_a_session_is_watched_only_for_a_while(world, pair):
+    a, b = pair
+    follower = Follower(b.host)
+    a.ask("more")
+    a.sync()
+    follow_for(world, follower, 100)
+    before = b.host.backend.requests.total()
+    follow_for(world, follower, 100)
+    assert b.host.backend.requests.total() - before == 10
+
+
+@pytest.mark.parametrize("is_held", [True, False])
+def test_commits_that_land_after_their_cards_are_pulled(world, is_held):
+    a, b, objects = world.host("a"), world.host("b"), world.backend.objects
+    follower = Follower(b.host)
+    if is_held:
+        a.ask("one")
+        a.write_file("memory/MEMORY.md", "old")
+        flush(a.host)
+        follow_for(world, follower, 100)
+    before = set(objects)
+    a.ask("two")
+    a.write_file("memory/MEMORY.md", "new")
+    flush(a.host)
+    is_data = lambda name: name.startswith(("sessions/", "memory/"))  # noqa: E731
+    late = {name: objects.pop(name) for name in filter(is_data, set(objects) - before)}
+
+    follow_for(world, follower, 600)
+    assert "may still come" in read_status(b.host).failing[SESSION].message
+    objects |= late
+    follow_for(world, follower, 60)
+    assert b.said() == a.said()
+    assert b.side_file("memory/MEMORY.md").read_text() == "new"
+    assert read_status(b.host).failing == {}
+
+
+def test_a_follower_catches_up_within_a_minute_of_a_full_disk(world, pair):
+    a, b = pair
+    follower = Follower(b.host)
+    a.ask("more")
+    a.sync()
+    with mock.patch("os.fsync", side_effect=OSError(errno.ENOSPC, "No space left on device")):
+        follow_for(world, follower, 1200)
+    flush(b.host)
+    assert "No space" in read_status(b.host).failing[SESSION].message
+
+    follow_for(world, follower, 50)
+    assert b.said() == a.said()
+    assert read_status(b.host).failing == {}
+
+
+def test_a_follower_catches_up_within_a_minute_of_a_gap_in_the_chain(world, pair):
+    a, b = pair
+    follower = Follower(b.host)
+    for text in ("two", "three"):
+        a.ask(text)
+        a.sync()
+    data = world.backend.objects.pop(name := world.segments()[1])
+    follow_for(world, follower, 1200)
+    assert SESSION in read_status(b.host).failing
+
+    world.backend.objects[name] = data
+    follow_for(world, follower, 50)
+    assert b.said() == a.said()
+
+
+@pytest.mark.parametrize("asleep", [5, 600])
+@pytest.mark.parametrize("steps", ["pull", "live pull", "live", "pull live"])
+def test_a_title_that_was_set_while_the_writer_slept_stays_in_the_list(world, pair, asleep, steps):
+    a, b = pair
+    rename(b.host, resolve(b.host, SESSION), "Named")
+    world.time += asleep
+    a.answer("on waking")
+    for step in steps.split():
+        Follower(a.host).poll() if step == "pull" else a.sync(Mode.LIVE)
+    flush(a.host)
+    for query in (Query(), Query(str(a.project))):
+        (card,) = list_sessions(b.host, query)
+        assert (card.summary.title, card.summary.messages) == ("Named", 3)

@@ -9,7 +9,7 @@ import msgspec
 
 from sessync.claude.entries import load
 from sessync.claude.files import ClaudeDir
-from sessync.errors import SessyncError, UsageError
+from sessync.errors import NoSuchSessionError, SessyncError, UsageError
 from sessync.remap.note import note_for
 from sessync.settings import Settings
 
@@ -58,10 +58,12 @@ def flush_quietly(settings: Settings, session_id: str) -> None:
         if client.call(settings, "POST", "/v1/flush", {"session_id": session_id}) is None:
             host = Host(settings)
             folders = [copy.folder for copy in host.claude.copies_of(session_id)]
-            flush(host, [item for item in pending(host, folders) if item.local.id == session_id])
+            flush(host, lambda: (i for i in pending(host, folders) if i.local.id == session_id))
 
     # A session that was closed before its first prompt has no transcript.
-    if ClaudeDir(settings.claude_dir).copies_of(session_id) and (error := catch_expected(send)):
+    error = catch_expected(send) if ClaudeDir(settings.claude_dir).copies_of(session_id) else None
+    # Nor is it a failure if it was deleted from the store, or the config leaves it out.
+    if error and not isinstance(error, NoSuchSessionError | UsageError):
         record(Host(settings), "", error)
 
 

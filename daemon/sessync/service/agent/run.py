@@ -111,4 +111,4 @@ class Job:
     def _send_local_work(self) -> None:
         """The latest session may be one that only this host has."""
         folder = describe(self._host.settings, self._start.cwd).folder
-        flush(self._host, list(pending(self._host, [folder]))).raise_failure("sent")
+        flush(self._host, lambda: pending(self._host, [folder])).raise_failure("sent")

@@ -137,6 +137,10 @@ class Daemon:
                 raise SessyncError("Interrupted before the flush ended. Run `sessync sync`.")
             if (fatal := self._runtime.fatal) and not self._stopping:
                 raise fatal
+            if self._instance_lock.is_lost() and not self._stopping:
+                await self._socket_server.cleanup()
+                self._instance_lock.renew()
+                await self._serve_socket()
             if limit and self._runtime.is_alive():
                 notify("WATCHDOG=1")
 

@@ -8,7 +8,7 @@ import time
 
 from sessync import log
 from sessync.claude.files import LocalSession
-from sessync.errors import SessyncError, StoreUnavailableError
+from sessync.errors import NoSuchSessionError, SessyncError, StoreUnavailableError, UsageError
 from sessync.ops.ref_job import Finished, RefJob
 from sessync.service.loop.schedule import Timing, Work
 from sessync.service.loop.sender import Sender
@@ -73,7 +73,8 @@ class Mirroring:
             return self._sender.flush(session_id)
         except SessyncError as error:
             self.health.doubt(error)
-            record(self.host, "", error)
+            if not isinstance(error, NoSuchSessionError | UsageError):  # Those are the caller's.
+                record(self.host, "", error)
             raise
 
     def halt(self) -> None:

@@ -13,7 +13,8 @@ from sessync.sync.local.batch import Outcome, each
 from sessync.sync.local.host import Host
 from sessync.sync.local.scan import Pending, pending
 from sessync.sync.memory import bindings as memory
-from sessync.sync.push.flush import flush
+from sessync.sync.memory.folder import memory_subject
+from sessync.sync.push.flush import Flushed, flush
 from sessync.sync.push.plan import Mode
 from sessync.sync.push.session import push
 
@@ -40,6 +41,8 @@ class Sender:
             if is_changed := bool(memory.changed(host, ref=self._ref, only=work.folder)):
                 memory.push(host, work.folder)
             return Progress(committed=is_changed)
+        if self._run:
+            self._run.remember()
         is_ours = is_session_id(work.id) and host.claude.has(work) and self._is_ours(work)
         if not is_ours or (pushed := push(host, work, mode, ref=self._ref)) is None:
             return Progress()
@@ -50,11 +53,14 @@ class Sender:
                     log.warning(warning)
         return Progress(pushed.commits > 0, owes_more=state.card.is_owed or not state.signature)
 
-    def send(self, work: Sequence[Pending]) -> Outcome:
-        """Final pushes. A bug that one session sets off doesn't cost the others theirs."""
+    def send(self, work: Sequence[Pending] | None) -> Outcome:
+        """Make final pushes of these sessions, or of all.
+
+        A bug that one session sets off doesn't cost the others theirs.
+        """
         if self._run is None:
             try:
-                return flush(self._host, work)
+                return flush(self._host, None if work is None else lambda: work)
             except SessyncError:
                 raise
             except Exception:
@@ -63,17 +69,19 @@ class Sender:
         def send_alone(one: Work) -> None:
             explained(lambda: self.push(one, Mode.FINAL))
 
+        chosen = self.pending() if work is None else work
         # In order of age, since the first session to be pushed takes a ref that has none.
-        sessions: list[Work] = [item.local for item in sorted(work, key=lambda item: item.modified)]
+        sessions: list[Work] = [item.local for item in sorted(chosen, key=lambda i: i.modified)]
         return each(self._host, [*sessions, *self.changed_memory()], send_alone, subject_of)
 
     def flush(self, session_id: str | None = None, *, follow_activity: bool = False) -> Finished:
         if self._run:
             with self._moving_ref:
                 return self._run.finish(session_id, follow_activity=follow_activity)
-        self._host.recheck_store()  # A store made anew puts every session back among the pending.
-        work = self._named(session_id) if session_id else self.pending()
-        self.send(work).raise_failure("sent")
+        flushed = self.send(self._named(session_id) if session_id else None)
+        flushed.raise_failure("sent")
+        if session_id and isinstance(flushed, Flushed):
+            flushed.require_stored()
         return Finished(session_id)
 
     def unsent_error(self, cause: SessyncError) -> SessyncError | None:
@@ -96,7 +104,7 @@ class Sender:
 
 def subject_of(work: Work) -> str:
     """What ``status`` calls it."""
-    return memory.subject(work.folder) if isinstance(work, MemoryWork) else work.id
+    return memory_subject(work.folder) if isinstance(work, MemoryWork) else work.id
 
 
 def with_unsent(cause: SessyncError, work: list[Pending], folders: int) -> SessyncError:

@@ -45,6 +45,8 @@ class Watcher(events.FileSystemEventHandler):
         self._claude, self._on_change, self._on_gap = claude, on_change, on_gap
         self._observer: BaseObserver | None = None
         self._root = ""
+        self._links: dict[str, str] = {}
+        """The real paths of project folders that are symlinks, which events don't cross."""
         self._watched: tuple[int, int] | None = None
         self._is_partial = False
         self._complaints = _Complaints(self._give_up)
@@ -58,8 +60,12 @@ class Watcher(events.FileSystemEventHandler):
         return self._identity() != self._watched
 
     def renew(self) -> None:
-        if not self.is_stale():
+        """Watch anew if the folder is stale, or its symlinks have changed."""
+        paths = (self._claude.projects / folder for folder in self._claude.folders())
+        links = {os.path.realpath(path): path.name for path in paths if path.is_symlink()}
+        if not self.is_stale() and links == self._links:
             return
+        self._links = links
         self.close()
         self._watched, self._is_partial = self._identity(), False
         if self._watched is None:
@@ -67,7 +73,8 @@ class Watcher(events.FileSystemEventHandler):
         self._root, observer = os.path.realpath(self._claude.projects), Observer()
         logging.getLogger("watchdog").addHandler(self._complaints)
         try:
-            observer.schedule(self, self._root, recursive=True, event_filter=_EVENTS)
+            for folder in (self._root, *links):
+                observer.schedule(self, folder, recursive=True, event_filter=_EVENTS)
             observer.start()
         except OSError as error:
             self._give_up(error)
@@ -95,6 +102,9 @@ class Watcher(events.FileSystemEventHandler):
                 self._on_change(local)
 
     def _owner(self, path: str) -> Work | None:
+        for target, name in self._links.items():
+            if path.startswith(f"{target}/"):
+                path = f"{self._root}/{name}{path.removeprefix(target)}"
         match path.removeprefix(f"{self._root}/").split("/"):
             case [*_, name] if ".tmp." in name or name.endswith(".lock"):
                 return None

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from sessync import log
-from sessync.errors import AccessDeniedError, SessyncError, StoreUnavailableError
-from sessync.sync.local.facts import FAILURE, LAST_ERROR, LAST_SUCCESS, Failure
+from sessync.errors import AccessDeniedError, SessyncError, StoreUnavailableError, local_file_error
+from sessync.sync.local.facts import FAILURE, LAST_ERROR, LAST_SUCCESS, Fact, Failure
 from sessync.sync.local.host import Host
 
 T = TypeVar("T")
@@ -18,7 +18,6 @@ SESSIONS_AT_ONCE = 16
 
 @dataclass(slots=True)
 class Outcome:
-    done: list[str] = field(default_factory=list)
     failed: dict[str, SessyncError] = field(default_factory=dict)
 
     def raise_failure(self, verb: str) -> None:
@@ -38,10 +37,13 @@ def each(
     job: Callable[[T], object],
     name: Callable[[T], str],
     *,
-    recorded: bool = True,
+    recorded: Fact[Failure] | None = FAILURE,
     at_once: int = SESSIONS_AT_ONCE,
 ) -> Outcome:
-    """Run a job for each item, side by side. Once the store is down, the rest fail fast."""
+    """Run a job for each item, side by side, and keep each result under ``recorded``.
+
+    Once the store is down, the rest fail fast.
+    """
     outcome, outage = Outcome(), threading.Event()
     causes: list[SessyncError] = []
 
@@ -52,11 +54,9 @@ def each(
             if len(causes) >= SESSIONS_AT_ONCE:
                 outage.set()
         if recorded:
-            record(host, name(item), error)
+            record(host, name(item), error, recorded)
         if error:
             outcome.failed[name(item)] = error
-        else:
-            outcome.done.append(name(item))
 
     items = list(items)
     if len(items) == 1:
@@ -77,20 +77,18 @@ def catch_expected(job: Callable[[], object]) -> SessyncError | None:
     except SessyncError as error:
         return error
     except OSError as error:
-        # The file's name is left out: it holds the project's path, and this message is logged.
-        return SessyncError(
-            f"A local file can't be read or written: {error.strerror}. "
-            "Check the permissions and free space of Claude's config dir."
-        )
+        return local_file_error(error)
     except UnicodeError:
         return SessyncError("A file's name isn't valid UTF-8. Rename or remove the file.")
     return None
 
 
-def record(host: Host, subject: str, error: SessyncError | None) -> None:
+def record(
+    host: Host, subject: str, error: SessyncError | None, topic: Fact[Failure] = FAILURE
+) -> None:
     """Keep a session's result for ``status``. An empty subject stands for the store as a whole."""
     failure = Failure(host.clock(), str(error)) if error else None
-    host.db.set_fact(FAILURE.of(subject), failure)
+    host.db.set_fact(topic.of(subject), failure)
     if failure:
         log.debug("failed", id=subject, error=failure.message)
         host.db.set_fact(LAST_ERROR, failure)

@@ -1,10 +1,11 @@
 """The local sqlite database. It is a cache: without it, files are compared with the store again."""
 
 import contextlib
+import os
 import sqlite3
 import threading
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,7 +17,7 @@ from msgspec.structs import replace
 from sessync import log
 from sessync.claude.files import LocalSession
 from sessync.errors import SessyncError, UsageError
-from sessync.sync.local.facts import Fact
+from sessync.sync.local.facts import CARD_WAITING, MEMORY_CARD, Fact
 from sessync.sync.local.session_state import SessionState
 from sessync.system.locks import locked
 
@@ -24,6 +25,8 @@ T = TypeVar("T")
 
 VERSION = 1
 _LOCK_FILES = 1024
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
+"""The last is what a missing table gives."""
 _GENERATION = Fact("host", int, "generation")
 _GENERATION_NOW = (
     "coalesce((SELECT value FROM facts WHERE topic = 'host' AND subject = 'generation'), x'00')"
@@ -53,15 +56,15 @@ class ScanRow:
 
 
 class Database:
-    """Sessions' states and small facts. Safe to share between threads and processes."""
+    """Sessions' states and small facts. Safe to share between threads and processes.
 
-    def __init__(self, directory: Path) -> None:
-        self.directory = directory
-        self._guard = threading.RLock()
-        directory.mkdir(mode=0o700, parents=True, exist_ok=True)
-        (directory / "locks").mkdir(exist_ok=True)
-        with self.locked("", "database"):
-            self._db = self._open(directory / "state.db")
+    If its file is removed or damaged, at any time, it starts again empty. ``claim_directory``
+    makes its folder.
+    """
+
+    def __init__(self, claim_directory: Callable[[], Path]) -> None:
+        self._claim_directory, self._guard = claim_directory, threading.RLock()
+        self._open(discard=None)
 
     def close(self) -> None:
         self._db.close()
@@ -70,7 +73,9 @@ class Database:
     def locked(self, subject: str, kind: str = "session") -> Iterator[None]:
         """Exclude other threads and processes. Subjects share files, so never nest one kind."""
         number = zlib.crc32(subject.encode(errors="replace")) % _LOCK_FILES
-        with locked(self.directory / "locks" / f"{kind}-{number}"):
+        if not (folder := self.directory / "locks").is_dir():
+            (folder := self._claim_directory() / "locks").mkdir(exist_ok=True)
+        with locked(folder / f"{kind}-{number}"):
             yield
 
     def get(self, local: LocalSession) -> SessionState | None:
@@ -121,11 +126,14 @@ class Database:
 
     def distrust_all(self) -> None:
         """Have every session compared with the store, which was emptied or made anew."""
-        with self._guard, self._db:
+        with self._guard:
             self._run("BEGIN IMMEDIATE")
-            self.set_fact(_GENERATION, self.generation() + 1)
-            for state in self._select("1"):
-                self._write(_distrusted(state), None)
+            with self._db:
+                self.set_fact(_GENERATION, self.generation() + 1)
+                for awaited in (CARD_WAITING, MEMORY_CARD):
+                    self._run("DELETE FROM facts WHERE topic = ?", awaited.topic)
+                for state in self._select("1"):
+                    self._write(_distrusted(state), None)
 
     def get_fact(self, fact: Fact[T]) -> T | None:
         query = "SELECT value FROM facts WHERE topic = ? AND subject = ?"
@@ -174,35 +182,63 @@ class Database:
     def _run(self, statement: str, *values: object) -> list[Any]:
         """Return the rows that a statement selects, or a placeholder for each that it changes."""
         with self._guard:
-            try:
-                cursor = self._db.execute(statement, values)
-                return cursor.fetchall() or [()] * cursor.rowcount
-            except sqlite3.Error as error:
-                raise self._unusable(error) from error
+            for is_last_try in (False, True):
+                try:
+                    if _inode(self._path) != self._inode:
+                        log.warning("the local state was removed, so it is being rebuilt")
+                        self._db.close()
+                        self._open(discard=None)
+                    cursor = self._db.execute(statement, values)
+                    return cursor.fetchall() or [()] * cursor.rowcount
+                except sqlite3.Error as error:
+                    self._start_again(error, may_try=not is_last_try)
+        raise AssertionError
 
-    def _open(self, path: Path) -> sqlite3.Connection:
+    def _open(self, discard: int | None) -> None:
+        """Connect. The file with the inode ``discard`` is removed, unless another process has."""
+        self.directory = self._claim_directory()
+        self._path = self.directory / "state.db"
         try:
-            db = sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
-            (version,) = db.execute("PRAGMA user_version").fetchone()
-            if version > VERSION:
-                raise UsageError(f"{path} was written by a newer sessync. Upgrade sessync.")
-            if version < VERSION:
-                db.executescript(_SCHEMA)
-            db.execute("PRAGMA synchronous = NORMAL")
-        except sqlite3.OperationalError as error:
+            with self.locked("", "database"):
+                if _inode(self._path) in (None, discard):  # A log without its file is damage too.
+                    for part in self.directory.glob("state.db*"):
+                        part.unlink()
+                self._db = sqlite3.connect(
+                    self._path, 30, isolation_level=None, check_same_thread=False
+                )
+                self._inode = _inode(self._path)
+                (version,) = self._db.execute("PRAGMA user_version").fetchone()
+                if version > VERSION:
+                    raise UsageError(
+                        f"{self._path} was written by a newer sessync. Upgrade sessync."
+                    )
+                if version < VERSION:
+                    self._db.executescript(_SCHEMA)
+                self._db.execute("PRAGMA synchronous = NORMAL")
+        except sqlite3.Error as error:
+            self._start_again(error, may_try=discard is None)
+
+    def _start_again(self, error: sqlite3.Error, *, may_try: bool) -> None:
+        """Discard a damaged file. Any other failure, such as a full disk, is raised."""
+        code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
+        if not may_try or code not in _DAMAGE or isinstance(error, sqlite3.ProgrammingError):
             raise self._unusable(error) from error
-        except sqlite3.DatabaseError:
-            log.warning("the local state was damaged, so it is being rebuilt from the store")
-            for part in path.parent.glob(f"{path.name}*"):
-                part.unlink()
-            return self._open(path)
-        return db
+        log.warning("the local state was damaged, so it is being rebuilt from the store")
+        self._db.close()
+        self._open(discard=self._inode)
 
     def _unusable(self, error: sqlite3.Error) -> SessyncError:
         return SessyncError(
             f"The local state in {self.directory} can't be used: {error}. Check its disk and "
             "permissions. Removing state.db there is safe."
         )
+
+
+def _inode(path: Path) -> int | None:
+    try:
+        return os.stat(path).st_ino
+    except FileNotFoundError:
+        return None
 
 
 def _distrusted(state: SessionState) -> SessionState:

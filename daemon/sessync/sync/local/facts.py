@@ -30,10 +30,17 @@ class Failure(msgspec.Struct, frozen=True):
 STORE_ID = Fact("host", str, "store")
 LAST_SUCCESS = Fact("host", float, "last-success")
 LAST_ERROR = Fact("host", Failure, "last-error")
+NEW_STORE_AT = Fact("host", int, "new-store-at")
+"""When the store was found emptied or made anew, until a command has said so."""
+STORE_ROOT = Fact("host", tuple[int, int], "store-root")
+"""The device and inode of a directory store."""
 FAILURE = Fact("failure", Failure)
+PULL_FAILURE = Fact("pull-failure", Failure)
 WARNING = Fact("warning", str)
 FORK = Fact("fork", list[str])
 """The siblings here of a forked session."""
 HEADERS = Fact("headers", bytes)
 CARD_WAITING = Fact("card-waiting", Card)
-"""The card of a session that has no place here yet."""
+"""A session's newest card, until it is pulled."""
+MEMORY_CARD = Fact("memory-card", str)
+"""The start of the commit that a memory folder's newest card names, until it is pulled."""

@@ -7,8 +7,10 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor
 from pathlib import Path
 
+from sessync import log
 from sessync.backends.base import Backend
 from sessync.backends.connect import connect
+from sessync.backends.directory import DirectoryBackend, Root
 from sessync.backends.metered import MeteredBackend
 from sessync.claude.files import ClaudeDir, LocalSession
 from sessync.remap.placement import Locator
@@ -16,7 +18,7 @@ from sessync.settings import Settings
 from sessync.store.objects import SessionObjects
 from sessync.store.store import Store
 from sessync.sync.local.database import Database
-from sessync.sync.local.facts import STORE_ID
+from sessync.sync.local.facts import NEW_STORE_AT, STORE_ID, STORE_ROOT
 from sessync.sync.local.session_state import SessionState
 from sessync.sync.local.state_dir import claim_state_directory
 
@@ -31,10 +33,18 @@ class Host:
         backend: Backend | None = None,
         pool: Executor | None = None,
         clock: Callable[[], float] = time.time,
+        accepts_new_store: bool = False,
     ) -> None:
+        """``accepts_new_store`` takes a directory store that is missing for gone, not unmounted."""
         self.settings, self.clock = settings, clock
         self.claude = ClaudeDir(settings.claude_dir)
-        self.backend = MeteredBackend(backend or connect(settings))
+        backend = backend or connect(settings)
+        self.backend = MeteredBackend(backend)
+        self.directory_store = backend if isinstance(backend, DirectoryBackend) else None
+        if self.directory_store and not (accepts_new_store or settings.store_is_default):
+            self.directory_store.recall_root = self._store_root
+        self.on_total: Callable[[int], None] = lambda _bytes: None
+        """Told how many bytes a flush has to send."""
         self.on_progress: Callable[[int], None] = lambda _bytes: None
         """Told of the bytes of session files as they are uploaded or restored."""
         self.active: dict[LocalSession, tuple[str, int, float]] = {}
@@ -47,7 +57,7 @@ class Host:
 
     @functools.cached_property
     def db(self) -> Database:
-        return Database(claim_state_directory(self.settings))
+        return Database(lambda: claim_state_directory(self.settings))
 
     @property
     def store(self) -> Store:
@@ -75,7 +85,7 @@ class Host:
     def remember_store(self) -> None:
         """Call after a write, which may have set the store up."""
         if self.db.get_fact(STORE_ID) is None:
-            self.db.set_fact(STORE_ID, self.store.id)
+            self._heed_store_id(self.store)
 
     def locator(
         self, *, rules: Iterable[tuple[str, str]] = (), current: Path | None = None
@@ -96,10 +106,19 @@ class Host:
             cwds = filter(None, map(self.claude.first_cwd, self.claude.sessions_in(folder)))
             yield from filter(None, [next(cwds, None)])
 
+    def _store_root(self) -> Root | None:
+        """The directory store's root. Version 0.1 didn't record it, and then none is the same."""
+        return self.db.get_fact(STORE_ROOT) or ((0, 0) if self.db.get_fact(STORE_ID) else None)
+
     def _heed_store_id(self, store: Store) -> None:
         known = self.db.get_fact(STORE_ID)
         if known not in [marker.store_id for marker in store.markers]:
             if known:
+                log.info("the store is a new one, so all that this host holds is sent again")
                 self.active.clear()
                 self.db.distrust_all()
+                self.db.set_fact(NEW_STORE_AT, self.now_ms())
             self.db.set_fact(STORE_ID, store.id)
+        root = self.directory_store and self.directory_store.last_root
+        if root and root != self.db.get_fact(STORE_ROOT):
+            self.db.set_fact(STORE_ROOT, root)

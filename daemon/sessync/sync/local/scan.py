@@ -8,8 +8,9 @@ from pathlib import Path
 import msgspec
 
 from sessync.claude.files import DirIndex, LocalSession, Stats
+from sessync.errors import SessyncError, local_file_error
 from sessync.remap.filters import is_synced
-from sessync.remap.origin import describe
+from sessync.remap.origin import Origin, describe
 from sessync.store.names import Lineage
 from sessync.sync.local.file_state import Change, FileState, compare, signature_of
 from sessync.sync.local.host import Host
@@ -35,19 +36,31 @@ def pending(host: Host, folders: Iterable[str] | None = None) -> Iterator[Pendin
     claude, scan_rows = host.claude, host.db.scan_rows()
     for folder in claude.folders() if folders is None else folders:
         index = DirIndex(claude)
-        try:
-            sessions = claude.sessions_in(folder)
-        except OSError:
-            yield Pending(LocalSession(folder, "*"), True, 0, 0)  # Pushing it reports the cause.
-            continue
-        for local in sessions:
+        for local in claude.sessions_in(folder):
             row = scan_rows.get(local)
             try:
-                files = claude.files(local, row.slugs if row else (), index)
-                if not row or row.unfinished or row.signature != signature_of(files):
+                shut: dict[str, OSError] = {}
+                files = claude.files(local, row.slugs if row else (), index, shut)
+                if shut or not row or row.unfinished or row.signature != signature_of(files):
                     yield from _describe(host, local, files)
             except (OSError, UnicodeError):
                 yield Pending(local, row is None, 0, 0)
+
+
+def as_pending(host: Host, sessions: list[LocalSession]) -> list[Pending]:
+    """These sessions as work, whether or not a scan finds any."""
+    unsent = {item.local: item for item in pending(host, {local.folder for local in sessions})}
+    return [unsent.get(local, Pending(local, False, 0, 0)) for local in sessions]
+
+
+def unreadable_folders(host: Host) -> dict[str, SessyncError]:
+    """An error for each folder that hides files from a scan, by its place in the config dir."""
+    root, projects = host.claude.root, host.claude.projects
+    return {
+        str(path.relative_to(root)): local_file_error(error, path)
+        for path, error in host.claude.unreadable_folders().items()
+        if path.parent != projects or is_synced(host.settings, Origin(folder=path.name))
+    }
 
 
 def stored_id(host: Host, local: LocalSession) -> str:
@@ -82,7 +95,7 @@ def _describe(host: Host, local: LocalSession, files: Stats) -> Iterator[Pending
         origin = (state or _untracked(host, local, local.id)).origin
         if not is_synced(settings, origin):
             return
-    known = state.files if state else {}
+    known = state.files if state and not state.needs_compare else {}
     unsent = sum(
         _unsent(host.claude.path(local, path), info, known.get(path))
         for path, info in files.items()

@@ -2,7 +2,7 @@
 
 from sessync import log
 from sessync.claude.folders import folder_name
-from sessync.errors import SessionLiveError, SessyncError
+from sessync.errors import SessionLiveError, SessyncError, local_file_error
 from sessync.remap import paths
 from sessync.remap.origin import Origin, describe
 from sessync.sync.local.facts import (
@@ -28,7 +28,8 @@ JOB = Fact("ref", dict[str, object])
 def folder_of(host: Host, origin: Origin) -> str:
     """Claude Code keeps memory under the main git root, also for subdirectories and worktrees."""
     project = origin.root or origin.cwd
-    return host.settings.project_dir_name or (folder_name(project) if project else origin.folder)
+    name = host.settings.project_dir_name or (folder_name(project) if project else origin.folder)
+    return host.claude.real_folder(name)
 
 
 def bind(host: Host, origin: Origin, *, ref: str = "") -> str:
@@ -51,11 +52,6 @@ def bind(host: Host, origin: Origin, *, ref: str = "") -> str:
     return binding.key
 
 
-def subject(folder: str) -> str:
-    """What ``status`` calls a folder's memory."""
-    return f"memory:{folder}"
-
-
 def bindings(host: Host) -> dict[str, Binding]:
     return host.db.facts(MEMORY)
 
@@ -66,7 +62,12 @@ def changed(host: Host, *, ref: str = "", only: str = "") -> list[str]:
     for folder, binding in bindings(host).items():
         if only not in ("", folder) or ref not in ("", binding.ref):
             continue
-        if (files := host.claude.memory_files(folder)) is None:
+        try:
+            files = host.claude.memory_files(folder)
+        except OSError:
+            found += [folder] if binding.is_synced(host, folder) else []  # A push names the cause.
+            continue
+        if files is None:
             if binding.hashes and binding.inode != GONE:
                 _note_gone(host, folder)
             continue
@@ -76,17 +77,23 @@ def changed(host: Host, *, ref: str = "", only: str = "") -> list[str]:
     return found
 
 
-def push(host: Host, folder: str) -> None:
+def push(host: Host, folder: str) -> bool:
+    """Send a folder's edits, and return whether there were any."""
     with host.db.locked(folder, "memory"):
         if binding := host.db.get_fact(MEMORY.of(folder)):
-            MemoryFolder(host, folder, binding).sync(pull=False)
+            (memory := MemoryFolder(host, folder, binding)).sync(pull=False)
+            return memory.has_committed
+    return False
 
 
-def pull(host: Host, folder: str) -> list[str]:
-    """Push local edits, then make the folder the merge of all hosts'. Returns warnings."""
+def pull(host: Host, folder: str, awaited: str = "") -> None:
+    """Push local edits, then make the folder the merge of all hosts'.
+
+    Fails if no commit starts with ``awaited``, the part of an id that a card gave.
+    """
     with host.db.locked(folder, "memory"):
-        binding = host.db.get_fact(MEMORY.of(folder))
-        return MemoryFolder(host, folder, binding).sync(pull=True) if binding else []
+        if binding := host.db.get_fact(MEMORY.of(folder)):
+            MemoryFolder(host, folder, binding).sync(pull=True, awaited=awaited)
 
 
 def restore_memory(host: Host, key: str, source: Origin, cwd: str, ref: str = "") -> list[str]:
@@ -107,6 +114,10 @@ def restore_memory(host: Host, key: str, source: Origin, cwd: str, ref: str = ""
             return _rebind(host, folder, Binding(key, project, ref))
     except UnsyncableError as error:
         return [str(error)]
+    except PermissionError as error:
+        if ref:  # Another ref's notes may still be there.
+            raise
+        return [str(local_file_error(error))]
 
 
 def _rebind(host: Host, folder: str, wanted: Binding) -> list[str]:

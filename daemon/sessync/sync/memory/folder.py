@@ -18,6 +18,7 @@ from sessync.store.objects import MEMORY_SCOPE, SessionObjects
 from sessync.store.packing import Effort, pack_branch
 from sessync.store.writer import CommitWriter, before_root, with_fields
 from sessync.sync.local.facts import (
+    PULL_FAILURE,
     WARNING,
     Fact,
 )
@@ -62,6 +63,11 @@ MEMORY_WAITING = Fact("memory-waiting", bool)
 """Set for a folder that may lack other hosts' edits."""
 
 
+def memory_subject(folder: str) -> str:
+    """What ``status`` calls a folder's memory."""
+    return f"memory:{folder}"
+
+
 class MemoryFolder:
     """One local memory folder. The caller holds its lock."""
 
@@ -70,6 +76,7 @@ class MemoryFolder:
         self._local = LocalSession(folder, "memory")
         self._directory = host.claude.path(self._local, "memory/")
         self._objects = SessionObjects(host.store, binding.key, MEMORY_SCOPE)
+        self.has_committed = False
 
     def empty(self) -> bool:
         """Remove the files, which the store holds. False if the folder has changed since."""
@@ -79,7 +86,7 @@ class MemoryFolder:
         stored = self._binding.hashes if self._directory.is_dir() else {}
         return self._write({}, stored)
 
-    def sync(self, *, pull: bool) -> list[str]:
+    def sync(self, *, pull: bool, awaited: str = "") -> list[str]:
         """Push local edits and, with ``pull``, merge in other hosts'. Return warnings."""
         host, binding, objects = self._host, self._binding, self._objects
         stats = host.claude.memory_files(self._folder)
@@ -92,15 +99,13 @@ class MemoryFolder:
         tree = settled_memory(objects)
         known = binding.tips
         if stats is not None and self._commit(tree, local):
+            self.has_committed = True
             tree = settled_memory(objects)
         binding.hashes = _hashes(local) if stats is not None else binding.hashes
         self._publish(tree, known)
         warnings = []
-        if pull and tree.lost_tips:
-            raise objects.damage(
-                "commits are missing. Run `sessync check --repair` where it was written"
-            )
         if pull:
+            tree.require_sound(objects)
             merged = tree.merged(tree.tips)
             if self._write(merged, _hashes(local)):
                 if tree.tips != binding.tips and tree.conflicts:
@@ -111,7 +116,13 @@ class MemoryFolder:
         binding.signature = signature_of(stats) if stats is not None and is_stored else 0
         binding.store, binding.inode = host.store.id, self._inode()
         host.db.set_fact(MEMORY.of(self._folder), binding)
-        host.db.set_fact(MEMORY_WAITING.of(self._folder), tree.tips != binding.tips or None)
+        host.db.set_fact(
+            MEMORY_WAITING.of(self._folder), True if tree.tips != binding.tips else None
+        )
+        if awaited and not any(commit.startswith(awaited) for commit in tree.commits):
+            raise objects.not_landed()
+        if pull:
+            host.db.clear_fact(PULL_FAILURE.of(memory_subject(self._folder)))
         return warnings
 
     def _inode(self) -> int:

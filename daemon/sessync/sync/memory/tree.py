@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 
+from sessync.errors import DamagedError
 from sessync.store.commit import ROOT, Commit
-from sessync.store.names import Lineage, without_packed
+from sessync.store.names import Lineage, Segment, without_packed
 from sessync.store.objects import MEMORY_SCOPE, Node, SessionObjects
 from sessync.sync.memory.merge import Files, merge_trees
 
@@ -14,8 +15,16 @@ class MemoryTree:
     """A commit's records are relative to its parent. It ``replaces`` the other tips it merged."""
 
     def __init__(self, objects: SessionObjects) -> None:
-        segments = without_packed(objects.listing.segments)
-        found = {c.id: c for segment in objects.ahead(segments) for c in objects.read(segment)}
+        found: dict[str, Commit] = {}
+        self.unreadable: dict[Segment, DamagedError] = {}
+        left = set(objects.listing.segments)
+        while segments := [s for s in without_packed(left) if s.tip not in found]:
+            for segment in objects.ahead(segments):
+                try:
+                    found |= {commit.id: commit for commit in objects.read(segment)}
+                except DamagedError as error:
+                    self.unreadable[segment] = error
+                    left.remove(segment)
         self.commits: dict[str, Commit] = {}
         for commit in sorted(found.values(), key=lambda commit: commit.header.depth):
             if commit.header.parent == ROOT or commit.header.parent in self.commits:
@@ -26,6 +35,16 @@ class MemoryTree:
         """Cut off from the root, and not yet uploaded again."""
         self.tips = self._newest(self.commits)
         self.conflicts: set[str] = set()
+
+    def require_sound(self, objects: SessionObjects) -> None:
+        """Fail if a merge would lack something. A push can go on without it."""
+        for segment, error in self.unreadable.items():
+            if segment.tip not in self.commits:
+                raise error
+        if self.lost_tips:
+            raise objects.damage(
+                "commits are missing. Run `sessync check --repair` where it was written"
+            )
 
     def node(self, commit_id: str) -> Node:
         return Node(commit_id, self.commits[commit_id].header, Lineage(MEMORY_SCOPE))

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from sessync.claude.files import LOAD_CACHE, TRANSCRIPT, is_backup, is_shared
 from sessync.claude.liveness import require_closed
+from sessync.claude.summary import Summary, with_newest_labels
 from sessync.errors import NoSuchSessionError, SessionLiveError
 from sessync.store.cards import CardState
 from sessync.store.objects import SessionObjects
@@ -199,6 +200,9 @@ class Installation:
         tip, card, pulled = branch.tip, CardState(), None
         if old and (not branch.ancestry or branch.contains(old.summary.mark)):
             card = replace(old.card, is_owed=False)
+        if old and old.tip == tip.id:  # This host's card still stands for the session.
+            said = with_newest_labels(old.summary, old.labels or Summary())
+            card = old.card.owed(bool(old.card.objects) and said != branch.labelled)
         if old and self._action.stays and old.header and old.summary.mark != branch.summary.mark:
             leaves = leaves_of(self._host.claude.path(old.local))
             if branch.summary.leaf not in leaves:

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 import msgspec
 
 from sessync.claude.files import LOAD_CACHE, TRANSCRIPT, LocalSession, is_backup, is_shared
+from sessync.claude.folders import folder_name
 from sessync.claude.liveness import liveness
 from sessync.errors import UsageError
 from sessync.store.objects import SessionObjects
@@ -34,7 +35,10 @@ def index_sessions(host: Host) -> Whereabouts:
 def local_copies(
     host: Host, session_id: str, *, index: Whereabouts | None = None, may_have_siblings: bool = True
 ) -> list[LocalSession]:
-    """Every copy and sibling of a stored session, the last modified first."""
+    """Every copy and sibling of a stored session.
+
+    Those in their own project's folder come before spare copies, and then the last modified first.
+    """
     claude, known = host.claude, {t.local for t in host.db.of_session(session_id)}
     found = set(known)
     for local_id in {session_id, *(local.id for local in known)}:
@@ -43,7 +47,16 @@ def local_copies(
         found |= {s for s in claude.sessions_in(folder) if is_sibling_of(s.id, session_id)}
     found = set(filter(claude.has, found))
     own = (local for local in found if stored_id(host, local) == session_id)
-    return sorted(own, key=lambda local: (-claude.path(local).stat().st_mtime, local))
+    return sorted(own, key=lambda c: (_is_spare(host, c), -claude.path(c).stat().st_mtime, c))
+
+
+def _is_spare(host: Host, local: LocalSession) -> bool:
+    state = host.db.get(local)
+    cwd = state.origin.cwd if state and state.header else host.claude.first_cwd(local)
+    return (
+        host.claude.real_folder(host.settings.project_dir_name or folder_name(cwd or "-"))
+        != local.folder
+    )
 
 
 def pushed_copies(

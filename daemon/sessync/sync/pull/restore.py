@@ -18,7 +18,7 @@ from sessync.store.branches import Branch
 from sessync.store.names import is_one_chain, token, without_packed
 from sessync.store.objects import SessionObjects
 from sessync.store.tree import around_damage, load_conversations, settled_tree
-from sessync.sync.local.facts import FORK
+from sessync.sync.local.facts import FORK, PULL_FAILURE, WARNING
 from sessync.sync.local.header_cache import remembered_headers
 from sessync.sync.local.host import Host
 from sessync.sync.local.session_state import SessionState
@@ -141,8 +141,12 @@ class _Restore:
                 warnings += self._apply(action, is_main=False)
             except SessionLiveError as error:
                 warnings.append(str(error))
+        undone = _undone_edit(choice.branch)
+        warnings += [undone] if undone and isinstance(plan.main, Install) else []
         if plan.siblings is not None and not request.dry_run:
             self._note_fork(list(plan.siblings))
+            host.db.set_fact(WARNING.of(objects.id), undone)
+            host.db.clear_fact(PULL_FAILURE.of(objects.id))
         local = plan.main.target.local
         return Restored(
             local.id, seen.here.cwd, str(host.claude.path(local)), seen.rule,
@@ -164,7 +168,7 @@ class _Restore:
             if not os.path.isdir(place.cwd) and not (old and old.origin.cwd == place.cwd):
                 raise NoPlaceError("The session's project isn't on this host.")
         here = describe(host.settings, place.cwd, folder=self._kept_folder(source, place, old))
-        here = structs.replace(here, folder=here.folder or "-")
+        here = structs.replace(here, folder=claude.real_folder(here.folder or "-"))
         heeds_filters = request.purpose in (Purpose.BULK, Purpose.FOLLOW)
         if heeds_filters and not is_synced(
             host.settings, arrive(source, here, request.locator.rules)
@@ -228,3 +232,17 @@ def _checkout_warnings(source: Origin, here: Origin) -> list[str]:
         reason = "Sessions carry the conversation, not the working tree."
         return [f"The session last saw {was}, and this checkout is on {now}. {reason}"]
     return []
+
+
+def _undone_edit(branch: Branch) -> str | None:
+    """A warning, if a host that lacked an edit of the transcript has gone on from the old text."""
+    rewrites = branch.ancestry.rewrites if branch.ancestry else {}
+    for other in branch.absorbed:
+        if rewrites[other.tip.id] > rewrites[branch.tip.id]:
+            edited, session = other.tip.header.origin.host, branch.tip.header.session
+            return (
+                f"Session {session} was edited on {edited}, but went on from a copy without that "
+                f"edit on {branch.tip.header.origin.host}. So the text that was edited out is "
+                "back. Edit it again, and see `sessync history` for the edited version."
+            )
+    return None

@@ -11,8 +11,10 @@ from sessync.store.names import token
 from sessync.store.objects import SessionObjects, all_objects
 from sessync.sync import find as finding
 from sessync.sync.local.batch import Outcome, each
+from sessync.sync.local.facts import PULL_FAILURE
 from sessync.sync.local.host import Host
 from sessync.sync.memory import bindings as memory
+from sessync.sync.memory.folder import memory_subject
 from sessync.sync.pull.local_copies import index_sessions
 from sessync.sync.pull.plan import Purpose
 from sessync.sync.pull.restore import ExcludedProjectError, Request, Restored, restore
@@ -40,7 +42,7 @@ def restore_all(host: Host, request: Request) -> tuple[list[Restored], Outcome]:
             if is_session_id(objects.id):
                 results.append(restore(host, finding.existing(objects).copy(), request))
 
-    outcome = each(host, stored, bring, lambda objects: objects.id)
+    outcome = each(host, stored, bring, lambda objects: objects.id, recorded=PULL_FAILURE)
     results.sort(key=lambda result: result.id)
     if not request.dry_run:
         projects = {result.cwd: result for result in results}.values()
@@ -51,7 +53,7 @@ def restore_all(host: Host, request: Request) -> tuple[list[Restored], Outcome]:
             )
 
         def subject(result: Restored) -> str:
-            return memory.subject(memory.folder_of(host, describe(host.settings, result.cwd)))
+            return memory_subject(memory.folder_of(host, describe(host.settings, result.cwd)))
 
-        outcome.failed |= each(host, projects, bring_memory, subject).failed
+        outcome.failed |= each(host, projects, bring_memory, subject, recorded=PULL_FAILURE).failed
     return results, outcome

@@ -29,6 +29,14 @@ def announce(host: Host, objects: SessionObjects, state: SessionState) -> Sessio
     return replace(state, card=written)
 
 
+def announce_activity(host: Host, objects: SessionObjects, state: SessionState) -> SessionState:
+    """Before a commit that follows a pause, have followers watch the session. Saves the state."""
+    if not state.node or state.ref or not state.card.has_lapsed(host.clock()):
+        return state
+    card = cards.card_for(state.node, _labelled(state))
+    return host.db.save(replace(state, card=cards.repeat(objects, card, state.card, host.clock())))
+
+
 def learn_labels(objects: SessionObjects, state: SessionState) -> SessionState:
     """Owe a new card if a title or tag was set beside this branch, as by ``sessync rename``."""
     before = _labelled(state)
@@ -41,7 +49,8 @@ def learn_labels(objects: SessionObjects, state: SessionState) -> SessionState:
             if not (header := objects.nodes(segment)[-1].header).marks:
                 labels = with_newest_labels(state.labels or Summary(), header.summary)
                 state = replace(state, labels=labels)
-    return replace(state, card=state.card.owed(_labelled(state) != before))
+    is_owed = bool(state.card.objects) and _labelled(state) != before
+    return replace(state, card=state.card.owed(is_owed))
 
 
 def _labelled(state: SessionState) -> Summary:

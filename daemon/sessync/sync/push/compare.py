@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 from sessync.claude.entries import MAX_LINE_BYTES, is_added
 from sessync.remap.lines import same_but_for_paths
-from sessync.store.commit import Commit, Record
+from sessync.store.commit import ROOT, Commit, Record
 from sessync.store.names import Segment
 from sessync.store.objects import Node, SessionObjects
 from sessync.system.files import open_own
@@ -54,6 +54,7 @@ def walk(
     ``segments`` come parents first. ``locate`` gives ``None`` for a file that isn't here.
     """
     at: dict[str, Cursors] = dict([start])
+    unseen = Cursor() if start[0] == ROOT else UNKNOWN  # Before the root, every file is empty.
     branch_points = {segment.parent for segment in segments}
     for segment in objects.ahead(segments):
         cursors = at.get(segment.parent)
@@ -61,13 +62,15 @@ def walk(
             if cursors is None:
                 cursors = at.get(commit.id)
                 continue
-            cursors = _apply(commit, cursors, locate)
+            cursors = _apply(commit, cursors, unseen, locate)
             if commit.id in branch_points:
                 at[commit.id] = cursors
             yield Node(commit.id, commit.header, segment.lineage), cursors
 
 
-def _apply(commit: Commit, before: Cursors, locate: Callable[[str], Path | None]) -> Cursors:
+def _apply(
+    commit: Commit, before: Cursors, unseen: Cursor, locate: Callable[[str], Path | None]
+) -> Cursors:
     cursors = dict(before)
     for record, data in commit.changes():
         if record.remove:
@@ -77,7 +80,7 @@ def _apply(commit: Commit, before: Cursors, locate: Callable[[str], Path | None]
         else:
             try:
                 with open_own(path) as file:
-                    cursor = _cut(cursors.get(record.path, UNKNOWN), record, file)
+                    cursor = _cut(cursors.get(record.path, unseen), record, file)
                     cursors[record.path] = _advance(cursor, record.path, data, file)
             except (FileNotFoundError, PermissionError):
                 cursors[record.path] = UNKNOWN

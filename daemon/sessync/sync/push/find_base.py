@@ -23,13 +23,18 @@ from sessync.sync.local.session_state import SessionState, Stored
 from sessync.sync.local.stale_cli import Continues
 from sessync.sync.push.compare import ABSENT, UNKNOWN, Cursor, Cursors
 from sessync.sync.push.observe import Observed
-from sessync.sync.push.plan import Base, ChangedMeanwhileError, Check, Cut
+from sessync.sync.push.plan import Base, ChangedMeanwhileError, Check, Cut, Mode
 from sessync.sync.push.rewrites import replaced_tip, summary_of_kept
 from sessync.sync.push.survey import Survey
 
 
 def find_base(
-    host: Host, objects: SessionObjects, state: SessionState, seen: Observed, check: Check
+    host: Host,
+    objects: SessionObjects,
+    state: SessionState,
+    seen: Observed,
+    check: Check,
+    mode: Mode,
 ) -> Base:
     """Check the state against the store as far as ``check`` says, going round damaged objects."""
     if check is Check.TRUST:
@@ -44,7 +49,7 @@ def find_base(
         lineage = (
             state.lineage if state.lineage.scope and own is objects else Lineage(own.scope or "")
         )
-        return _Search(host, own, state.with_stored(lineage=lineage), seen).run(check)
+        return _Search(host, own, state.with_stored(lineage=lineage), seen).run(check, mode)
 
     base = objects.retry_if_listing_changed(lambda: around_damage(objects, find, whole=False))
     found = replace(base.state, needs_compare=False)
@@ -67,14 +72,18 @@ def _tenant(
 ) -> SessionObjects:
     """A session that began in the SDK adapter, and was restored here before state was lost."""
     for other in objects.sessions():
-        segments = _open_segments(other, *load_tree(other).unreadable)
-        survey = Survey(host, state, seen.files).run(other, segments, None, {})
+        survey = _survey_all(host, other, state, seen)
         if TRANSCRIPT in survey.stored or survey.cursors.get(TRANSCRIPT, UNKNOWN).offset:
             return other
         mark = survey.summarize(Summarizer()).take()[0].mark
         if mark and mark in deleted_marks(other, other.listing.deletions):
             return other
     return objects
+
+
+def _survey_all(host: Host, objects: SessionObjects, state: SessionState, seen: Observed) -> Survey:
+    segments = _open_segments(objects, *load_tree(objects).unreadable)
+    return Survey(host, state, seen.files).run(objects, segments, None, {})
 
 
 def _open_segments(objects: SessionObjects, *unreadable: Segment) -> list[Segment]:
@@ -91,7 +100,7 @@ class _Search:
         self._host, self._objects, self._state, self._seen = host, objects, state, seen
         self._survey = Survey(host, state, seen.files)
 
-    def run(self, check: Check) -> Base:
+    def run(self, check: Check, mode: Mode) -> Base:
         objects, state, listing = self._objects, self._state, self._objects.listing
         if check is Check.LIST and chain_is_whole(objects, state):
             has_later = any(segment.depth > state.depth for segment in listing.segments)
@@ -102,11 +111,17 @@ class _Search:
             # Such as a commit that this host wrote before it had heard of the deletion.
             objects.store.delete_if_allowed([objects.prefix + i.name for i in listing.left_behind])
             mark = self._survey.summarize(Summarizer()).take()[0].mark
-            if mark in deleted_marks(objects, listing.deletions):
+            was_deleted = Mode.AGAIN not in mode and mark in deleted_marks(
+                objects, listing.deletions
+            )
+            if (
+                was_deleted
+                and TRANSCRIPT not in _survey_all(self._host, objects, state, self._seen).stored
+            ):
                 return self._base(self._staying_deleted())
             state = replace(state, stored=state.stored.at(None, state.files))
         lineage = Lineage(state.lineage.scope, max(listing.open_epoch, state.lineage.epoch))
-        return self._compare(state.with_stored(lineage=lineage, deleted=False))
+        return self._compare(state.with_stored(lineage=lineage, deleted=False), mode)
 
     def _base(self, state: SessionState, cut: Cut | None = None) -> Base:
         return Base(self._objects, state, self._survey.files, cut)
@@ -140,7 +155,7 @@ class _Search:
         self._require_steady(before)
         return state
 
-    def _compare(self, state: SessionState) -> Base:
+    def _compare(self, state: SessionState, mode: Mode) -> Base:
         """Compare the files with every stored version."""
         tree, survey, pulled = load_tree(self._objects), self._survey, state.restored.pulled
         # The plans are found by slugs, which a copy with no state has yet to learn.
@@ -163,7 +178,10 @@ class _Search:
         else:
             if state.header and state.tip not in at and not rewritten:
                 state = state.with_stored(replaces=(*state.stored.replaces, state.tip))
-            if at and (tip := replaced_tip(tree, survey, state, rewritten)):
+            wrong = (
+                tree.nodes.get(state.tip) if Mode.REPLACE_TIP in mode and state.tip in at else None
+            )
+            if tip := wrong or (replaced_tip(tree, survey, state, rewritten) if at else None):
                 base = self._cut(state, tip, summary_of_kept(survey, tip, at[tip.id].line_start))
             else:
                 state = replace(state, card=has_left) if rewritten else state

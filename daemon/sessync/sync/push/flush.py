@@ -1,46 +1,96 @@
 """Mirror many sessions at once. One that fails doesn't hold up the others."""
 
 import heapq
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 
 from sessync.backends.base import Page
 from sessync.claude.files import LocalSession
-from sessync.errors import SessyncError
+from sessync.errors import NoSuchSessionError, SessyncError, UsageError
 from sessync.store.commit import COMMIT_BYTES
 from sessync.store.names import token
 from sessync.sync.local.batch import SESSIONS_AT_ONCE, Outcome, each, record
 from sessync.sync.local.host import Host
-from sessync.sync.local.scan import Pending, pending
+from sessync.sync.local.scan import Pending, pending, unreadable_folders
 from sessync.sync.memory import bindings as memory
+from sessync.sync.memory.folder import memory_subject
 from sessync.sync.push.plan import Mode
 from sessync.sync.push.session import push
 
 _MANY = 8
 
 
+@dataclass(slots=True)
+class Flushed(Outcome):
+    sent: dict[LocalSession, int] = field(default_factory=dict)
+    """The bytes of each session that had something new."""
+    sent_memory: int = 0
+    """Folders."""
+    deleted: list[LocalSession] = field(default_factory=list)
+    """Not sent, since they were deleted from the store and haven't gone on."""
+    left_out: list[LocalSession] = field(default_factory=list)
+    """Not sent, since the config excludes them or they have just gone."""
+
+    def require_stored(self) -> None:
+        """Fail for a session that was asked for by name, and is not in the store."""
+        for local in self.deleted:
+            raise NoSuchSessionError(deleted_notice(local.id))
+        for local in self.left_out:
+            raise UsageError(
+                f"Session {local.id} is in a project that the config leaves out, so it was not "
+                "sent. Change `include` or `exclude`."
+            )
+
+
+def deleted_notice(session_id: str) -> str:
+    return (
+        f"Session {session_id} was deleted from the store, so this copy is not sent. To store it "
+        f"again, run `sessync sync --again {session_id}`, or go on with the conversation."
+    )
+
+
 def flush(
-    host: Host, work: Sequence[Pending] | None = None, *, ref: str = "", mode: Mode = Mode.FINAL
-) -> Outcome:
-    """Make a final push of ``work``, or of all that is pending, and of changed memory."""
+    host: Host,
+    select: Callable[[], Iterable[Pending]] | None = None,
+    *,
+    ref: str = "",
+    mode: Mode = Mode.FINAL,
+) -> Flushed:
+    """Make a final push of the sessions that are selected, or of all, and of changed memory.
+
+    ``select`` is called once the store has been asked: a new one makes every session pending.
+    """
+    result = Flushed()
     try:
         host.recheck_store()
-        work = list(pending(host)) if work is None else work
+        generation, work = host.db.generation(), list(select() if select else pending(host))
         unused = _unused_ids(host, [item.local for item in work if item.is_new])
     except SessyncError as error:
         record(host, "", error)
         raise
+    host.on_total(sum(item.unsent_bytes for item in work))
 
     def send(item: Pending) -> None:
-        push(host, item.local, mode, ref=ref, known_new=item.local in unused)
+        pushed = push(host, item.local, mode, ref=ref, known_new=item.local in unused)
+        if pushed is None or pushed.state.stored.deleted:
+            (result.deleted if pushed else result.left_out).append(item.local)
+        elif pushed.commits:
+            result.sent[item.local] = pushed.sent_bytes
 
-    outcome = each(host, work, send, lambda item: item.local.id, at_once=_width(work))
-    remembered = each(
-        host, memory.changed(host, ref=ref), lambda f: memory.push(host, f), memory.subject
-    )
-    outcome.failed |= remembered.failed
-    if not outcome.failed:
+    result.failed |= each(host, work, send, lambda i: i.local.id, at_once=_width(work)).failed
+    folders, committed = memory.changed(host, ref=ref), list[bool]()
+    result.failed |= each(
+        host, folders, lambda f: committed.append(memory.push(host, f)), memory_subject
+    ).failed
+    result.sent_memory = sum(committed)
+    result.failed |= {} if select else unreadable_folders(host)
+    if host.db.generation() != generation:  # The store was emptied meanwhile.
+        again = flush(host, select, ref=ref, mode=mode)
+        again.sent |= result.sent
+        return again
+    if not result.failed:
         record(host, "", None)
-    return outcome
+    return result
 
 
 def _width(work: Sequence[Pending]) -> int:

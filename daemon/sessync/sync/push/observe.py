@@ -1,11 +1,12 @@
 """How a session's files differ from its state. Only local files are read."""
 
 import errno
+import os
 import re
 import time
 from dataclasses import dataclass, field
 
-from sessync.claude.files import TRANSCRIPT, LocalSession, Stats, is_shared
+from sessync.claude.files import TRANSCRIPT, LocalSession, Stats, is_logical_path, is_shared
 from sessync.sync.local.file_state import KEPT, OUTDATED, Change, FileState, compare, set_aside
 from sessync.sync.local.host import Host
 from sessync.sync.local.session_state import SessionState
@@ -35,13 +36,17 @@ class Observed:
         return bool(self.removed or set(self.changes.values()) - {Change.NONE})
 
 
-def observe(host: Host, state: SessionState, files: Stats, *, quick: bool) -> Observed:
+def observe(
+    host: Host, state: SessionState, files: Stats, unreadable: dict[str, OSError], *, quick: bool
+) -> Observed:
     """Compare ``files``, which include the transcript, with what ``state`` says is stored."""
-    claude, seen = host.claude, Observed(quick)
+    claude, seen = host.claude, Observed(quick, unreadable=dict(unreadable))
     for path, info in files.items():
         try:
             if _NOT_UTF_8.search(path):
                 raise OSError(errno.EILSEQ, "its name isn't valid UTF-8")
+            if path not in state.files and not is_logical_path(path):
+                raise OSError(errno.EILSEQ, "its name would be a path on Windows")
             place = claude.path(state.local, path)
             seen.changes[path] = compare(place, info, state.files.get(path), quick=quick)
             seen.files[path] = info
@@ -61,7 +66,8 @@ def observe(host: Host, state: SessionState, files: Stats, *, quick: bool) -> Ob
         seen.continues = continuation(claude.path(state.local), state.restored.pulled)
 
     had = {path for path, known in state.files.items() if known.source != OUTDATED}
-    gone = [p for p in had - seen.files.keys() - seen.unreadable.keys() if p.startswith("tasks/")]
-    if gone and claude.path(state.local, "tasks/").is_dir():
+    gone = [path for path in had - seen.files.keys() if path.startswith("tasks/")]
+    is_in_doubt = any(path.startswith("tasks") for path in seen.unreadable)
+    if gone and not is_in_doubt and os.path.isdir(claude.path(state.local, "tasks/")):
         seen.removed = sorted(gone)
     return seen

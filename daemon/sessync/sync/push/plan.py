@@ -25,6 +25,10 @@ class Mode(enum.Flag):
     """Compare the files with all that is stored, whatever the state says."""
     ONLY_NEWS = 8
     """Write nothing if the store has every byte: restoring needs only read access."""
+    AGAIN = 16
+    """Store the session though it was deleted from the store."""
+    REPLACE_TIP = 32
+    """The stored transcript is known to be wrong, so the local one is a rewrite of it."""
 
     VERIFY = FINAL | CHECK_CHAIN
     REPAIR = FINAL | COMPARE

@@ -43,7 +43,12 @@ def replaced_tip(tree: Tree, survey: Survey, state: SessionState, rewritten: boo
 
 def summary_of_kept(survey: Survey, tip: Node, size: int) -> Summary:
     """The summary of the part that a rewrite keeps. A title written again keeps its time."""
-    names = (*_OUTLAST_A_REWRITE, "first_prompt")
+    with open_own(survey.path(TRANSCRIPT)) as file:
+        starts = (e for e in read_entries(file) if e.subtype == "compact_boundary" or e.is_message)
+        first = next(starts, None)
+    # A compaction takes the first prompt out of the file, and an edit may take a secret out of it.
+    is_compacted = first and (not first.is_message or first.is_compact_summary)
+    names = (*_OUTLAST_A_REWRITE, "first_prompt") if is_compacted else _OUTLAST_A_REWRITE
     seed = Summary(**{name: getattr(tip.header.summary, name) for name in names})
     return survey.summarize(Summarizer(seed), 0, size).take()[0]
 

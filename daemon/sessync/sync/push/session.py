@@ -1,12 +1,13 @@
 """Bring the store up to date with one local session: observe, plan, upload, then tidy up."""
 
+import dataclasses
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from sessync import log
 from sessync.claude.files import TRANSCRIPT, LocalSession, Stats
-from sessync.errors import DamagedError, SessyncError
+from sessync.errors import DamagedError, SessyncError, local_file_error
 from sessync.remap.filters import is_synced
 from sessync.store.objects import SessionObjects
 from sessync.store.packing import LOOSE_COMMITS, PATIENCE_COMMITS, Effort, pack_branch
@@ -15,7 +16,8 @@ from sessync.sync.local.host import Host
 from sessync.sync.local.scan import begin_tracking, stored_id
 from sessync.sync.local.session_state import SessionState
 from sessync.sync.local.stale_cli import Continues
-from sessync.sync.push.card import announce, learn_labels
+from sessync.sync.memory import bindings as memory
+from sessync.sync.push.card import announce, announce_activity, learn_labels
 from sessync.sync.push.find_base import chain_is_whole, find_base
 from sessync.sync.push.observe import Observed, observe
 from sessync.sync.push.plan import ChangedMeanwhileError, Check, Mode, how_to_check, plan_upload
@@ -31,6 +33,7 @@ _TRIES = 5
 class Pushed:
     state: SessionState
     commits: int
+    sent_bytes: int = 0
 
 
 def push(
@@ -56,26 +59,27 @@ def push_locked(
     known_new: bool = False,
 ) -> Pushed | None:
     """As ``push``, for a caller that holds the session's lock."""
-    commits = 0
+    commits = sent = 0
     for _ in range(_TRIES):
         state = host.db.get(local) or begin_tracking(host, local, session_id)
-        files = host.claude.files(local, state.summary.slugs)
-        if not files or not is_synced(host.settings, state.origin):
+        unreadable: dict[str, OSError] = {}
+        files = host.claude.files(local, state.summary.slugs, unreadable=unreadable)
+        if not files or not host.claude.has(local) or not is_synced(host.settings, state.origin):
             return None
         if ref and ref != state.ref:
             state = replace(state, ref=ref, card=state.card.owed())
         attempt = _PushAttempt(host, mode, known_new)
         try:
-            if saved := attempt.run(state, files):
-                return Pushed(saved, commits + attempt.commits)
-            mode &= ~Mode.COMPARE
+            if saved := attempt.run(state, files, unreadable):
+                return Pushed(saved, commits + attempt.commits, sent + attempt.sent_bytes)
+            mode &= ~(Mode.COMPARE | Mode.REPLACE_TIP)
         except ExcludedError:
             return None
         except BaseException as error:
             host.active.pop(local, None)
             if not isinstance(error, ChangedMeanwhileError):
                 raise
-        commits, known_new = commits + attempt.commits, False
+        commits, sent, known_new = commits + attempt.commits, sent + attempt.sent_bytes, False
     raise SessyncError(f"Session {local.id} keeps changing while it is sent. Run `sessync check`.")
 
 
@@ -85,16 +89,18 @@ class _PushAttempt:
     def __init__(self, host: Host, mode: Mode, known_new: bool) -> None:
         self._host, self._mode, self._known_new = host, mode, known_new
         self._opened: SessionObjects | None = None
-        self.commits = 0
+        self.commits = self.sent_bytes = 0
 
-    def run(self, state: SessionState, files: Stats) -> SessionState | None:
+    def run(
+        self, state: SessionState, files: Stats, unreadable: dict[str, OSError]
+    ) -> SessionState | None:
         """Return the saved state, or ``None`` if the session needs another try."""
         host, mode, slugs = self._host, self._mode, state.summary.slugs
         tip, inode, at = host.active.get(state.local, ("", 0, 0.0))
         is_active = (tip, inode) == (state.tip, files[TRANSCRIPT].st_ino)
         is_active &= abs(host.clock() - at) < _ACTIVE_SECONDS
 
-        seen = observe(host, state, files, quick=is_active and Mode.FINAL not in mode)
+        seen = observe(host, state, files, unreadable, quick=is_active and Mode.FINAL not in mode)
         if check := how_to_check(state, seen, mode, is_active=is_active):
             state, seen = self._send(_noting(state, seen), seen, check)
         if not state.stored.deleted and (self.commits or Mode.ONLY_NEWS not in mode):
@@ -103,9 +109,8 @@ class _PushAttempt:
         state, is_whole = _stamped(_noting(state, seen), seen)
         state = host.db.save(state)
         for path, error in seen.unreadable.items():
-            raise SessyncError(
-                f"Session {state.id}: its {path.partition('/')[0]} file can't be read "
-                f"({error.strerror}). Check its name, owner and permissions."
+            raise local_file_error(
+                error, host.claude.path(state.local, path if "/" in path else f"{path}/")
             )
         is_done = (is_whole and not state.needs_compare) or Mode.FINAL not in mode
         return state if is_done and state.summary.slugs == slugs else None
@@ -122,20 +127,29 @@ class _PushAttempt:
         self, state: SessionState, seen: Observed, check: Check
     ) -> tuple[SessionState, Observed]:
         host = self._host
-        base = find_base(host, self._objects(state), state, seen, check)
+        base = find_base(host, self._objects(state), state, seen, check, self._mode)
         state, self._opened = base.state, base.objects
         if state.stored.deleted:
             return state, seen
         if check is not Check.TRUST:
-            earlier, seen = seen, observe(host, state, base.files, quick=seen.is_quick)
-            seen.began_ns, seen.unreadable = earlier.began_ns, earlier.unreadable | seen.unreadable
+            base = dataclasses.replace(base, state=(state := learn_labels(base.objects, state)))
+            began_ns = seen.began_ns
+            seen = observe(host, state, base.files, seen.unreadable, quick=seen.is_quick)
+            seen.began_ns = began_ns
             is_rewritten = seen.changes[TRANSCRIPT] is Change.REWRITTEN and not base.cut
             if is_rewritten and TRANSCRIPT in state.files:
                 raise ChangedMeanwhileError
+        plan = plan_upload(base, seen)
+        if check is Check.COMPARE and Mode.ONLY_NEWS not in self._mode and state.header:
+            memory.bind(host, state.origin, ref=state.ref)  # The binding may be lost as well.
+        if plan and Mode.FINAL not in self._mode and not base.cut:
+            base = dataclasses.replace(base, state=announce_activity(host, base.objects, state))
+            state = base.state
         upload = Upload(host, base, seen, final=Mode.FINAL in self._mode)
-        for committed in upload.run(plan_upload(base, seen)):
+        for committed in upload.run(plan):
             host.remember_store()
-            host.on_progress(_bytes_added(state, committed))
+            host.on_progress(upload.sent_bytes - self.sent_bytes)
+            self.sent_bytes = upload.sent_bytes
             state = host.db.save(committed)
             self.commits += 1
         host.active[state.local] = state.tip, seen.files[TRANSCRIPT].st_ino, host.clock()
@@ -156,8 +170,9 @@ class _PushAttempt:
             objects.refresh()
             if not objects.retry_if_listing_changed(lambda: chain_is_whole(objects, state)):
                 return replace(state, needs_compare=True)
-            if Mode.ONLY_NEWS not in mode and state.needs_verify:
-                state = self._packed(self._announced(learn_labels(objects, state)), Effort.QUIET)
+            if state.needs_verify:
+                state = self._announced(learn_labels(objects, state))
+                state = state if Mode.ONLY_NEWS in mode else self._packed(state, Effort.QUIET)
         return replace(state, needs_verify=False)
 
     def _announced(self, state: SessionState) -> SessionState:
@@ -189,11 +204,6 @@ def _noting(state: SessionState, seen: Observed) -> SessionState:
     if seen.continues is Continues.FROM_PULLED_TIP:
         state = state.with_restored(pulled=None)
     return state.with_stored(files={**state.files, **seen.not_own}) if seen.not_own else state
-
-
-def _bytes_added(before: SessionState, after: SessionState) -> int:
-    sizes = [sum(file.size for file in state.files.values()) for state in (before, after)]
-    return max(0, sizes[1] - sizes[0])
 
 
 def _stamped(state: SessionState, seen: Observed) -> tuple[SessionState, bool]:

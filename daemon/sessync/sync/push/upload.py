@@ -34,6 +34,7 @@ class Upload:
 
     def __init__(self, host: Host, base: Base, seen: Observed, *, final: bool) -> None:
         self._host, self._base, self._seen, self._final = host, base, seen, final
+        self.sent_bytes = 0
         state = base.state
         self._summarizer = Summarizer(
             base.cut.summary if base.cut else state.summary,
@@ -63,6 +64,7 @@ class Upload:
                 yield (state := _after(state, node, sent))
                 sent = {}
             sent[record.path] = file
+            self.sent_bytes += len(data)
         if sent or is_unfinished or state.stored.replaces:
             yield _after(state, writer.finish(state.stored.replaces), sent).with_stored(replaces=())
 
