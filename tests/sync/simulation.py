@@ -8,6 +8,7 @@ import shutil
 import sys
 import tempfile
 import uuid
+from pathlib import Path
 
 import pytest
 from hypothesis import strategies as st
@@ -18,24 +19,46 @@ from sessync.claude.files import TRANSCRIPT
 from sessync.claude.folders import folder_name
 from sessync.errors import NoSuchSessionError, SessionLiveError, StoreUnavailableError
 from sessync.ops import compact, delete
+from sessync.ops.check import check
 from sessync.store import packing, writer
 from sessync.store.branches import branch_at
 from sessync.store.tree import load_tree
+from sessync.sync.local import batch
 from sessync.sync.local.database import Database
+from sessync.sync.local.scan import as_pending
+from sessync.sync.pull.follow import Follower
 from sessync.sync.push import session, upload
+from sessync.sync.push.flush import flush
 from sessync.sync.push.plan import Mode
-from tests.support.world import SESSION, Crash, World, entries, find, read_version, said
+from tests.support.world import (
+    SESSION,
+    Crash,
+    Inline,
+    Peer,
+    World,
+    entries,
+    find,
+    read_version,
+    said,
+)
 
 RUN = uuid.uuid4().hex[:8]
 KEY = Key(bytes(32)).text
 HOSTS = st.integers(0, 2)
-ACTIONS = st.sampled_from(["live", "sync", "restore", "compact"])
+ACTIONS = st.sampled_from(["live", "sync", "restore", "compact", "follow"])
 SIDE_FILES = ("session/subagents/agent-a.jsonl", "session/tool-results/r.txt", "tasks/1.json")
 
 
 def numbers(data):
     """The lines of a file, by the numbers that the pretend CLI gave them."""
     return tuple(re.findall(rb'"n":(\d+),', data))
+
+
+def whole_lines(data):
+    """A file's finished lines, without the paths and titles that a restore puts in."""
+    lines = data[: data.rfind(b"\n") + 1].splitlines()
+    own = (line for line in lines if b'"addedBy":"sessync"' not in line)
+    return [re.sub(rb'"(cwd|relocatedCwd)":"[^"]*"', b"", line) for line in own]
 
 
 class Simulation(RuleBasedStateMachine):
@@ -51,6 +74,7 @@ class Simulation(RuleBasedStateMachine):
         self.withdrawn = set()
         """Messages that the CLI itself has removed from a transcript."""
         self.once_held = collections.defaultdict(set)
+        self.followers = {}
         self.last_said = None
         self.may_fork = self.may_be_deleted = False
 
@@ -59,6 +83,7 @@ class Simulation(RuleBasedStateMachine):
         world = self.world = World(self.root, key=KEY if encrypted else None)
         self.peers = [world.host("a"), world.host("b", "work/b"), world.host("c", "x/y/a pp")]
         self._make_every_step_count(world)
+        self.patch.setattr(batch, "ThreadPoolExecutor", lambda *_: Inline())
         self.patch.setattr(session, "LOOSE_COMMITS", 3)
         self.patch.setattr(packing, "_RUN_WHILE_GROWING", 3)
         self.patch.setattr(packing, "_OBJECTS_WHEN_QUIET", 3)
@@ -144,6 +169,22 @@ class Simulation(RuleBasedStateMachine):
         if how == "compact":  # Nothing shows that the file was begun anew since the last flush.
             self.withdrawn |= self.once_held[peer]
         self.may_fork = True
+
+    @rule(
+        host=HOSTS,
+        how=st.sampled_from(["compact", "edit", "drop"]),
+        kind=st.sampled_from(["crash", "fail", "replace"]),
+        at=st.integers(1, 16),
+    )
+    def rewrite_beside_side_files(self, host, how, kind, at):
+        peer = self.peers[host]
+        self.talk(host, "assistant", "sync")
+        self.rewrite(host, how)
+        for logical in SIDE_FILES:
+            self.change_a_side_file(host, logical)
+        again = (lambda: peer.rewrite(peer.read())) if kind == "replace" else kind
+        self._act(peer, "sync", (at, again))
+        self._act(peer, "sync")
 
     @rule(host=HOSTS)
     def move(self, host):
@@ -234,11 +275,13 @@ class Simulation(RuleBasedStateMachine):
     def _say(self, peer, role, session=SESSION):
         peer.append(self._message(peer, role, session), session)
 
-    def _act(self, peer, action, fault=None):
+    def _act(self, peer, action, fault=None, meanwhile=None):
         before = self._local_lines(peer)
         deletions = self.may_be_deleted, self._deletions()
         try:
-            with self.world.fault(*fault) if fault else contextlib.nullcontext():
+            trouble = self.world.fault(*fault) if fault else meanwhile
+            done = None
+            with trouble or contextlib.nullcontext():
                 done = getattr(self, f"_{action}")(peer)
         except Crash:
             peer.restart()
@@ -248,29 +291,42 @@ class Simulation(RuleBasedStateMachine):
             raise AssertionError("nothing was running") from None
         else:
             if done and deletions == (self.may_be_deleted, self._deletions()):
-                self.acknowledged += done
+                self.acknowledged += [files for _, files in done]
+                for state, files in done:
+                    self._require_a_true_restore(state, files)
         self.once_held[peer] |= set(peer.said())
         if gone := before - self._local_lines(peer):
-            kept = {
-                n
-                for version in self._versions()
-                for data in version.values()
-                for n in numbers(data)
-            }
+            kept = {n for data in self._stored_files() for n in numbers(data)}
             assert gone <= kept or self.may_be_deleted, "a local line was lost"
 
     def _live(self, peer):
         peer.sync(Mode.LIVE)
 
     def _sync(self, peer):
-        done = []
+        """Returns each session's state and files, which the flush has said are stored."""
+        host, done = peer.host, []
+        sessions = sorted(host.claude.sessions())
         # A host with nothing new doesn't ask the store, and so can't know of a deletion.
-        for tracked in peer.sync(Mode.VERIFY if self.may_be_deleted else Mode.FINAL):
-            files = peer.host.claude.files(tracked.local)
-            paths = {logical: peer.host.claude.path(tracked.local, logical) for logical in files}
-            if not tracked.stored.deleted:
-                done.append({logical: path.read_bytes() for logical, path in paths.items()})
+        mode = Mode.VERIFY if self.may_be_deleted else Mode.FINAL
+        flush(host, lambda: as_pending(host, sessions), mode=mode).raise_failure("sent")
+        for state in filter(None, map(host.db.get, sessions)):
+            files = host.claude.files(state.local)
+            if files and not state.stored.deleted:
+                done.append(
+                    (state, {p: host.claude.path(state.local, p).read_bytes() for p in files})
+                )
         return done
+
+    def _follow(self, peer):
+        if self.followers.get(peer, (None,))[0] is not peer.host:
+            self.followers[peer] = peer.host, Follower(peer.host)
+        self.world.time += 20
+        try:
+            self.followers[peer][1].poll()
+        finally:
+            for state in peer.host.db.named(SESSION):
+                if state.local == peer.local() and state.origin.cwd:
+                    peer.project = Path(state.origin.cwd)
 
     def _restore(self, peer):
         result = peer.restore()
@@ -303,6 +359,9 @@ class Simulation(RuleBasedStateMachine):
         real = [path for path in files if path.is_file() and ".tmp." not in path.name]
         return {number for path in real for number in numbers(path.read_bytes())}
 
+    def _stored_files(self):
+        return [data for version in self._versions() for data in version.values()]
+
     def _versions(self):
         """What `restore --at` gives for each tip, and for each commit that a rewrite follows."""
         with self.world.fault(0, "fail"):
@@ -319,6 +378,27 @@ class Simulation(RuleBasedStateMachine):
             return [read_version(objects, branch_at(tree.nodes, n)) for n in nodes if n.id in ends]
 
     # What must hold.
+
+    def _require_a_true_restore(self, state, files):
+        """A fresh host that restores the version of a flush gets the flushed files."""
+        if state.stored.ends_mid_commit:  # The copy is older than the version that holds it.
+            return
+        with self.world.fault(0, "fail"), self.fresh_host() as fresh:
+            restored = fresh.restore(at=state.tip, cwd=str(fresh.project))
+            assert whole_lines(fresh.read(restored.id)) == whole_lines(files[TRANSCRIPT]), "untrue"
+            tree = load_tree(objects := self.world.objects())
+            version = read_version(objects, branch_at(tree.nodes, tree.nodes[state.tip]))
+            for logical in (path for path in files if not state.files[path].source):
+                assert whole_lines(version[logical]) == whole_lines(files[logical]), logical
+
+    @contextlib.contextmanager
+    def fresh_host(self):
+        peer = Peer(self.world, "fresh", "src/app")
+        try:
+            yield peer
+        finally:
+            peer.restart()
+            shutil.rmtree(peer.settings.home)
 
     @invariant()
     def every_acknowledged_file_can_be_had_back(self):
@@ -344,6 +424,8 @@ class Simulation(RuleBasedStateMachine):
         self.every_acknowledged_message_is_on_a_branch_that_restores()
         forks, objects = self.world.forks(), self.world.objects()
         commits = load_tree(objects).nodes
+        for peer in self.peers if forks and not self.may_be_deleted else ():
+            assert not [fault for fault in check(peer.host).damage if "has written" in fault]
         assert len(forks) == 1 or self.may_fork, "a false fork"
         for peer in self.peers if forks else ():
             held = sorted(said(path.read_bytes()) for path in peer.transcripts())

@@ -1,6 +1,7 @@
 """Set SESSYNC_LONG_TESTS to a number of examples for a long run with fresh seeds."""
 
 import os
+from dataclasses import replace
 
 import pytest
 from hypothesis import Phase, settings
@@ -10,16 +11,27 @@ from sessync.errors import DamagedError
 from sessync.store import packing
 from sessync.sync.pull import local_copies
 from sessync.sync.pull.install import Installation
-from sessync.sync.push import find_base
+from sessync.sync.push import find_base, session
 from sessync.sync.push.session import Pushed
 from tests.sync.simulation import Simulation
+from tests.sync.wider_simulation import WiderSimulation
 
 LONG = int(os.environ.get("SESSYNC_LONG_TESTS", "0"))
 
 
-def test_nothing_is_lost_and_hosts_agree():
-    options = settings(max_examples=LONG or 80, stateful_step_count=25, derandomize=not LONG)
-    run_state_machine_as_test(Simulation, settings=options)
+@pytest.mark.parametrize("machine", [Simulation, WiderSimulation])
+def test_nothing_is_lost_and_hosts_agree(machine):
+    options = settings(max_examples=LONG or 25, stateful_step_count=25, derandomize=not LONG)
+    run_state_machine_as_test(machine, settings=options)
+
+
+def forget_a_rewrite_until_the_transcripts_turn(patch):
+    def cut_late(base, seen):
+        plan = real(base, seen)
+        return [*plan[1:-1], replace(plan[-1], keep=base.cut.lines)] if base.cut else plan
+
+    real = session.plan_upload
+    patch.setattr(session, "plan_upload", cut_late)
 
 
 def replace_local_bytes_that_are_not_stored(patch):
@@ -54,6 +66,7 @@ def delete_packed_objects_by_depth(patch):
 @pytest.mark.parametrize(
     "sabotage",
     [
+        forget_a_rewrite_until_the_transcripts_turn,
         replace_local_bytes_that_are_not_stored,
         let_a_shrunken_file_replace_the_tip,
         delete_packed_objects_by_depth,

@@ -89,6 +89,7 @@ class _PushAttempt:
     def __init__(self, host: Host, mode: Mode, known_new: bool) -> None:
         self._host, self._mode, self._known_new = host, mode, known_new
         self._opened: SessionObjects | None = None
+        self._has_compared = False
         self.commits = self.sent_bytes = 0
 
     def run(
@@ -128,7 +129,7 @@ class _PushAttempt:
     ) -> tuple[SessionState, Observed]:
         host = self._host
         base = find_base(host, self._objects(state), state, seen, check, self._mode)
-        state, self._opened = base.state, base.objects
+        state, self._opened, self._has_compared = base.state, base.objects, check is Check.COMPARE
         if state.stored.deleted:
             return state, seen
         if check is not Check.TRUST:
@@ -191,7 +192,8 @@ class _PushAttempt:
             packed = pack_branch(objects, state.tip, state.depth, effort)
         except DamagedError as error:
             log.warning("damage was found while packing", id=state.id, error=str(error))
-            return replace(state, needs_compare=True)
+            # A comparison that has just been made went round it, and sent all that it held.
+            return replace(state, needs_compare=not self._has_compared)
         finally:
             host.packing.discard(state.local)
         return (
