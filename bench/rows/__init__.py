@@ -2,13 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from bench.lab import Trial
 from bench.link import Shape
 from bench.results import Figure
-from bench.rows import crowd, huge, lag, long_session, many_sessions, start_up
+from bench.rows import crowd, daemon_costs, huge, lag, long_session, many_sessions, start_up
+from bench.workloads import OLDER
 
 _BOTH_LINKS = Shape.CAPPED, Shape.UNCAPPED
+_RACES = Shape.CAPPED, Shape.UNCAPPED, Shape.LOOPBACK
+_GIGABIT = (Shape.GIGABIT,)
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,16 +25,31 @@ class Row:
 
 
 ROWS = {
-    "restore-quiet": Row(long_session.restore_quiet, _BOTH_LINKS),
+    "restore-quiet": Row(long_session.restore_quiet, _RACES),
+    "restore-quiet-older": Row(partial(long_session.restore_quiet, workload=OLDER), _RACES),
     "restore-killed": Row(long_session.restore_killed, _BOTH_LINKS),
-    "first-sync": Row(many_sessions.first_sync, _BOTH_LINKS),
-    "restore-all": Row(many_sessions.restore_all, _BOTH_LINKS),
+    "first-sync": Row(many_sessions.first_sync, _RACES),
+    "first-sync-older": Row(partial(many_sessions.first_sync, workload=OLDER), _RACES),
+    "restore-all": Row(many_sessions.restore_all, _RACES),
+    "restore-all-older": Row(partial(many_sessions.restore_all, workload=OLDER), _RACES),
+    "first-sync-500": Row(partial(many_sessions.first_sync, large=True), _GIGABIT),
+    "first-sync-500-older": Row(
+        partial(many_sessions.first_sync, workload=OLDER, large=True), _GIGABIT
+    ),
+    "restore-all-500": Row(partial(many_sessions.restore_all, large=True), _GIGABIT),
+    "restore-all-500-older": Row(
+        partial(many_sessions.restore_all, workload=OLDER, large=True), _GIGABIT
+    ),
     "nothing-new": Row(many_sessions.nothing_new),
     "lone-append": Row(lag.lone),
     "busy": Row(lag.busy),
     "write": Row(long_session.write, (Shape.INSTANT,)),
     "lookups": Row(crowd.lookups),
     "idle": Row(crowd.idle),
+    "idle-night": Row(daemon_costs.idle_night, (Shape.INSTANT,)),
+    "follower": Row(daemon_costs.new_follower, (Shape.INSTANT,)),
+    "burst": Row(daemon_costs.burst, _GIGABIT),
+    "burst-older": Row(partial(daemon_costs.burst, workload=OLDER), _GIGABIT),
     "huge": Row(huge.huge),
     "help": Row(start_up.show_help, (Shape.INSTANT,), uses_store=False),
 }
