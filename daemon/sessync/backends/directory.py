@@ -13,6 +13,7 @@ from sessync.backends.clock import StoreClock
 from sessync.backends.limits import check_readable, check_writable
 from sessync.errors import AccessDeniedError, StoreUnavailableError
 from sessync.system.files import TEMP_PREFIX, make_durable, write_file
+from sessync.system.spelling import name_on_disk
 
 _MAX_PASSES = 8
 _MAX_PUT_ATTEMPTS = 20
@@ -33,11 +34,17 @@ class DirectoryBackend:
         """Gives the same from earlier runs. Once it is set, a store that has gone is an error."""
         # Only writes give a reading, so count wall time between them: it runs on through a suspend.
         self._clock = StoreClock(time.time)
+        self._checked_folders: set[str] = set()
 
     def put(self, name: str, data: bytes) -> None:
         check_writable(name, len(data))
         path = self._path(name)
         with self._explained("write to"):
+            if other := self._other_spelling(name):
+                raise StoreUnavailableError(
+                    f"The disk of {self._root} ignores case, so this id would share {other} with "
+                    "another. Use ids that differ in more than case, or another store."
+                )
             for attempts_left in reversed(range(_MAX_PUT_ATTEMPTS)):
                 self._check_root()
                 try:
@@ -70,6 +77,8 @@ class DirectoryBackend:
         earlier = latest = None
         with self._explained("read"):
             self._check_root()
+            if self._other_spelling(folder):
+                return Page([], more=False)
             for _ in range(_MAX_PASSES):
                 walk = self._walk(folder, prefix, after, shallow)
                 earlier, latest = latest, set(itertools.islice(walk, limit + 1))
@@ -98,6 +107,16 @@ class DirectoryBackend:
         if any(not part or part.startswith(".") or "\\" in part for part in name.split("/")):
             raise ValueError(f"{name!r} is not an object's name")
         return self._root / name
+
+    def _other_spelling(self, name: str) -> str | None:
+        """Where the disk ignores case, another id's folder that this name would lead into."""
+        match name.split("/"):
+            case ["sessions", token, _, *_] if token not in self._checked_folders:
+                if (found := name_on_disk(self._root / "sessions", token)) != token:
+                    return f"sessions/{found}"
+                if (self._root / "sessions" / token).exists():
+                    self._checked_folders.add(token)
+        return None
 
     def _walk(self, folder: str, prefix: str, after: str, shallow: bool) -> Iterator[str]:
         """Yield names in S3's order, opening only the folders that the caller gets to."""

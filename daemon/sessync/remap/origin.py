@@ -11,6 +11,7 @@ from sessync.remap import paths
 from sessync.remap.git import find_checkout
 from sessync.remap.lines import Role
 from sessync.settings import Settings
+from sessync.system.spelling import name_on_disk
 
 _Rules = tuple[tuple[str, str], ...]
 
@@ -68,12 +69,13 @@ def describe(
     dirs: tuple[str, ...] = (),
 ) -> Origin:
     """The origin of a session that lives at ``cwd`` on this host."""
+    folder = folder or settings.project_dir_name or folder_name(cwd)
     origin = Origin(
         host=settings.host,
         os=sys.platform,
         home=home_of(settings),
         config_dir=settings.agent_claude_dir or str(settings.claude_dir),
-        folder=folder or settings.project_dir_name or folder_name(cwd),
+        folder=name_on_disk(settings.claude_dir / "projects", folder),
         local_id=local_id,
         cwd=cwd,
         dirs=dirs or ((cwd,) if cwd else ()),

@@ -13,6 +13,7 @@ from sessync.remap import paths
 from sessync.remap.git import Checkout, find_checkout
 from sessync.remap.origin import Origin, home_of
 from sessync.settings import Settings
+from sessync.system.spelling import as_cwd
 
 _CHECKOUT_DEPTH = 3
 
@@ -119,7 +120,7 @@ class Locator:
 
 def real(path: str) -> str:
     """The path that Claude Code would see as its cwd. Another system's spelling is left alone."""
-    return path if paths.is_windows(path) else os.path.realpath(os.path.expanduser(path))
+    return path if paths.is_windows(path) else as_cwd(os.path.realpath(os.path.expanduser(path)))
 
 
 def _beside(existing: Origin, source: Origin) -> str | None:

@@ -16,6 +16,7 @@ from sessync import log
 from sessync.backends.base import Backend, list_all
 from sessync.backends.connect import location
 from sessync.backends.keys import Key, Keyring, given_key
+from sessync.backends.strays import WithoutStrays
 from sessync.errors import AccessDeniedError, DamagedError, UsageError, WrongKeyError
 from sessync.settings import Settings
 from sessync.store.commit import FORMAT, Commit, Header
@@ -75,7 +76,7 @@ class Store:
             [marker.store_id for marker in self.markers], location(settings)
         )
         self._check_key()
-        self.backend = _encrypted(backend, self.key) if self.key else backend
+        self.backend = WithoutStrays(_encrypted(backend, self.key) if self.key else backend)
 
     @property
     def id(self) -> str | None:
@@ -166,7 +167,7 @@ class Store:
 
 
 def read_markers(backend: Backend) -> list[StoreMarker]:
-    markers = []
+    markers, is_renamed = [], False
     for name in list_all(backend, "meta/"):
         version = re.match(r"meta/(\d+)-", name)
         if version and int(version[1]) > FORMAT:
@@ -177,7 +178,9 @@ def read_markers(backend: Backend) -> list[StoreMarker]:
         if match := _MARKER.fullmatch(name):
             markers.append(StoreMarker(match[2], None if match[3] == _PLAIN else match[3]))
         elif version:
-            raise DamagedError("The store's marker under meta/ has been renamed. Put it back.")
+            is_renamed = True  # Or it is a file syncer's copy, beside the marker itself.
+    if is_renamed and not markers:
+        raise DamagedError("The store's marker under meta/ has been renamed. Put it back.")
     return markers
 
 

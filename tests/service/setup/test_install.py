@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+from sessync.system.macos import SWITCH
+from tests.support.desk import Session, settings_of
 from tests.support.s3 import ACCESS_KEY, SECRET_KEY
 from tests.support.service_manager import managed
 from tests.support.systems import on_each_system
@@ -60,3 +62,20 @@ def test_a_daemon_that_was_started_by_hand_is_not_taken_for_the_service(machines
         done = a.sessync("service", "install", check=False)
     assert done.returncode == 1
     assert f"(pid {daemon.process.pid})" in done.stderr
+
+
+def test_a_launch_agent_reports_a_denied_folder_until_it_is_installed_again(machines):
+    with managed(machines(env={SWITCH: "1"})) as a:
+        project = a.project("Documents/app")
+        Session(settings_of(a), project).say("hello")
+        project.parent.chmod(0)
+        try:
+            assert f"keeps the daemon out of {project}" in a.sessync("service", "install").stderr
+            assert "Full Disk Access" in doctor(a)["service"]["remedy"]
+        finally:
+            project.parent.chmod(0o700)
+
+        again = a.sessync("service", "install").stderr
+        assert "It reaches" in again
+        assert "keeps the daemon out" not in again
+        assert (a.home / "calls").read_text().count("bootstrap") > 2

@@ -11,6 +11,7 @@ from sessync.backends.metered import Traffic
 from sessync.errors import SessionLiveError, SessyncError, StoreUnavailableError
 from sessync.ops.ref_job import RefJob
 from sessync.ops.status import Status, read_status
+from sessync.service.loop.denied_folders import watch_denied_folders
 from sessync.service.loop.loop import Mirroring
 from sessync.service.loop.sender import with_unsent
 from sessync.sync.local.batch import record
@@ -60,6 +61,7 @@ class Runtime:
         try:
             if self.run and restore:
                 self._restore(self.run)
+            watch_denied_folders(self.host, self.mirroring.stopping)
             self.mirroring.start()
             self.started.set()
         finally:

@@ -45,7 +45,7 @@ class Mirroring:
         timing: Timing | None = None,
     ) -> None:
         self.host, self._timing = host, timing or Timing()
-        self._stopping = stopping = threading.Event()
+        self.stopping = stopping = threading.Event()
         self._sender = Sender(host, run)
         self.health = StoreHealth(host, self._catch_up, stopping)
         self._dispatcher = PeriodicThread("dispatch", self._dispatch, stopping)
@@ -79,7 +79,7 @@ class Mirroring:
 
     def halt(self) -> None:
         """Start no more work. What is unsent stays so."""
-        self._stopping.set()
+        self.stopping.set()
         for thread in self._threads:
             thread.wake()
         self._watcher.close()
@@ -121,7 +121,7 @@ class Mirroring:
 
     def is_alive(self) -> bool:
         """Whether the loop turns, or was halted. The store's health has no part in it."""
-        return time.monotonic() - self._ticked_at < _STALLED_SECONDS or self._stopping.is_set()
+        return time.monotonic() - self._ticked_at < _STALLED_SECONDS or self.stopping.is_set()
 
     def lag(self) -> float:
         """Seconds since the oldest unsent change was noticed."""
@@ -170,7 +170,7 @@ class Mirroring:
 
     def _scan(self) -> float:
         self._watcher.renew()
-        if self._stopping.is_set():
+        if self.stopping.is_set():
             self._watcher.close()
             return 0
         began = time.thread_time()
@@ -189,7 +189,7 @@ class Mirroring:
             schedule.set_backlog(backlog, now)
         self._found = {item.local: item for item in found}
         cost = time.thread_time() - began
-        self._stopping.wait(4 * cost)  # However often scans are asked for.
+        self.stopping.wait(4 * cost)  # However often scans are asked for.
         if self._watcher.sees_all:
             return max(self._timing.scan, cost / _SCAN_SHARE)
         return max(self._timing.tick, cost / _BLIND_SCAN_SHARE)

@@ -20,6 +20,7 @@ from sessync.sync.memory.folder import (
     MemoryFolder,
     UnsyncableError,
 )
+from sessync.system.spelling import name_on_disk
 
 JOB = Fact("ref", dict[str, object])
 """Set for each ref whose job has started on this host."""
@@ -29,7 +30,7 @@ def folder_of(host: Host, origin: Origin) -> str:
     """Claude Code keeps memory under the main git root, also for subdirectories and worktrees."""
     project = origin.root or origin.cwd
     name = host.settings.project_dir_name or (folder_name(project) if project else origin.folder)
-    return host.claude.real_folder(name)
+    return host.claude.real_folder(name_on_disk(host.claude.projects, name))
 
 
 def bind(host: Host, origin: Origin, *, ref: str = "") -> str:

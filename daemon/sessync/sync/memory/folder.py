@@ -28,6 +28,7 @@ from sessync.sync.local.staging import Staging
 from sessync.sync.memory.merge import Files
 from sessync.sync.memory.tree import MemoryTree, Tips, settled_memory
 from sessync.system.files import make_durable, open_own
+from sessync.system.spelling import clashing
 
 _MAX_BYTES = 2 * COMMIT_BYTES
 _LINEAGE = Lineage(MEMORY_SCOPE)
@@ -206,6 +207,11 @@ class MemoryFolder:
             raise UnsyncableError(
                 "A project's memory folder is a symlink, so it isn't synced. "
                 "Put a real folder in its place, or sync its target by other means."
+            )
+        if names := clashing(self._directory, (path.removeprefix("memory/") for path in wanted)):
+            raise UnsyncableError(
+                f"A project's memory has files that this disk can't tell apart, so it isn't "
+                f"brought here: {', '.join(names)}. Rename one on a host that has both."
             )
         # Removals go first, since a file may take a folder's name, or a folder a file's.
         if removed := expected.keys() - wanted.keys():
