@@ -1,11 +1,12 @@
 """Set SESSYNC_LONG_TESTS to a number of examples for a long run with fresh seeds."""
 
+import inspect
 import os
 from dataclasses import replace
 
 import pytest
 from hypothesis import Phase, settings
-from hypothesis.stateful import run_state_machine_as_test
+from hypothesis.stateful import RULE_MARKER, run_state_machine_as_test
 
 from sessync.errors import DamagedError
 from sessync.store import packing
@@ -63,16 +64,25 @@ def delete_packed_objects_by_depth(patch):
     patch.setattr(packing, "_replace", by_depth)
 
 
+def only(*rules):
+    """The machine with just these rules, which finds a fault sooner. A long run uses them all."""
+    others = (name for name, member in vars(Simulation).items() if hasattr(member, RULE_MARKER))
+    plain = {
+        name: inspect.unwrap(getattr(Simulation, name)) for name in others if name not in rules
+    }
+    return Simulation if LONG else type("Narrowed", (Simulation,), plain)
+
+
 @pytest.mark.parametrize(
-    "sabotage",
+    ("sabotage", "rules"),
     [
-        forget_a_rewrite_until_the_transcripts_turn,
-        replace_local_bytes_that_are_not_stored,
-        let_a_shrunken_file_replace_the_tip,
-        delete_packed_objects_by_depth,
+        (forget_a_rewrite_until_the_transcripts_turn, ["talk", "rewrite_beside_side_files"]),
+        (replace_local_bytes_that_are_not_stored, ["talk", "act"]),
+        (let_a_shrunken_file_replace_the_tip, ["talk", "rewrite", "act"]),
+        (delete_packed_objects_by_depth, ["talk", "talk_on_two_hosts", "act"]),
     ],
 )
-def test_a_broken_invariant_is_caught(sabotage, monkeypatch):
+def test_a_broken_invariant_is_caught(sabotage, rules, monkeypatch):
     sabotage(monkeypatch)
     options = settings(
         max_examples=2000,
@@ -81,4 +91,4 @@ def test_a_broken_invariant_is_caught(sabotage, monkeypatch):
         report_multiple_bugs=False,
     )
     with pytest.raises((AssertionError, DamagedError)):
-        run_state_machine_as_test(Simulation, settings=options)
+        run_state_machine_as_test(only(*rules), settings=options)
