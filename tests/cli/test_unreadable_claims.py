@@ -28,15 +28,18 @@ def scene(tmp_path):
     a.sync()
     (b.claude_dir / "sessions").mkdir()
 
-    def restore(session_id, *flags):
+    def sessync(*args):
         """File modes bind root too, once it has given up these two rights."""
         rights = "--bounding-set=-dac_override,-dac_read_search"
         as_user = (require_program("setpriv"), rights) if os.geteuid() == 0 else ()
-        command = (SCRIPTS / "sessync", "restore", session_id, "--cwd", b.project(), *flags)
-        return b.run(*as_user, *command, check=False)
+        return b.run(*as_user, SCRIPTS / "sessync", *args, check=False)
 
-    yield SimpleNamespace(b=b, other=other, claims=b.claude_dir / "sessions", restore=restore)
-    (b.claude_dir / "sessions").chmod(0o700)
+    def restore(session_id, *flags):
+        return sessync("restore", session_id, "--cwd", b.project(), *flags)
+
+    claims = b.claude_dir / "sessions"
+    yield SimpleNamespace(b=b, other=other, claims=claims, restore=restore, sessync=sessync)
+    claims.chmod(0o700)
 
 
 def unreadable_claim(scene, pid):
@@ -58,6 +61,7 @@ def test_a_claim_whose_process_runs_is_named_and_blocks_only_what_it_may_hold(sc
     refused = scene.restore(ID)
     assert refused.returncode == 5
     assert f"Can't read {path}" in refused.stderr
+    assert f"Can't read {path}" in scene.sessync("doctor").stdout
     assert scene.restore(scene.other).returncode == 0
     assert scene.restore(ID, "--force").returncode == 0
 

@@ -123,7 +123,7 @@ def _claims(host: Host) -> Finding:
             f"Can't read {paths[0]}, so while a Claude Code runs, any session may be open in it.",
             f'Run `sudo chown -R "$USER" {shlex.quote(str(host.settings.claude_dir))}`.',
         )
-    return Finding(Level.OK, "It can be told which sessions Claude Code has open.")
+    return Finding(Level.OK, "Claude Code's list of open sessions is readable.")
 
 
 def _projects(host: Host) -> Finding:
