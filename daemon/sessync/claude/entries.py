@@ -26,12 +26,12 @@ class Block(msgspec.Struct, gc=False):
     text: str = ""
 
 
-class Message(msgspec.Struct):
+class Message(msgspec.Struct, gc=False):
     content: str | list[Block] = ""
     stop_reason: str | None = None
 
 
-class Entry(msgspec.Struct, rename="camel"):
+class Entry(msgspec.Struct, rename="camel", gc=False):
     type: str = ""
     subtype: str | None = None
     uuid: str | None = None
@@ -62,9 +62,10 @@ class Entry(msgspec.Struct, rename="camel"):
         """Whether this is conversation. Local commands, such as ``/exit``, are bookkeeping."""
         if self.type not in ("user", "assistant") or not self.uuid or self.is_meta:
             return False
-        if self.type == "assistant" or not (blocks := self.blocks):
+        if self.type == "assistant" or not (content := self.message and self.message.content):
             return True
-        return not blocks[0].text.startswith(_LOCAL_COMMAND)
+        opening = content if isinstance(content, str) else content[0].text
+        return not opening.startswith(_LOCAL_COMMAND)
 
     @property
     def prompt(self) -> str | None:
@@ -72,8 +73,9 @@ class Entry(msgspec.Struct, rename="camel"):
         if self.type != "user" or self.is_compact_summary:
             return None
         blocks = self.blocks
-        if "tool_result" in [block.type for block in blocks]:
-            return None
+        for block in blocks:  # A plain loop, since this runs for every tool result.
+            if block.type == "tool_result":
+                return None
         own = [block.text for block in blocks if not block.text.startswith(_NOT_A_PROMPT)]
         return " ".join(own).strip() if own else None
 

@@ -3,8 +3,8 @@
 Three ways give the same result, and each takes the lines that the one before it can't:
 
 1. A line whose only path is its ``cwd``, as nearly all are, costs one pass of msgspec.
-2. Other compact JSON is split into members, at about three times that cost.
-3. The rest is searched token by token, at about fifty times that cost.
+2. Other compact JSON, such as a snapshot, is split into members, at a few times that cost.
+3. The rest is searched token by token, at some thirty times that cost.
 """
 
 import io
@@ -85,9 +85,9 @@ class Rewriter:
             entry = _decode_pathless(_MARK_KEY.join((before, after)) if key else line)
         except (ValueError, RecursionError):
             return None
-        cwd = bytes(entry.marked)
         if not key:
             return (line,)
+        cwd = bytes(entry.marked)
         if not after.startswith(cwd):
             return None
         if cwd not in self._cwds:
