@@ -5,18 +5,18 @@ from collections.abc import Sequence
 
 from sessync.backends.base import PAGE_SIZE, Backend, Page
 
-_STRAY = re.compile(r"[^A-Za-z0-9_%./-]|(^|/)\.|\.sync-conflict-|\.(tmp|part|partial)$")
+_COPY = re.compile(r"[^A-Za-z0-9_%./-]|\.sync-conflict-|\.(tmp|part|partial)$")
 _INDEX = re.compile(r"(^|/)([.@#]|(Thumbs\.db|desktop\.ini|Icon\r)$)")
 
 
 def is_stray(name: str) -> bool:
     """Whether sessync can't have written this name, such as ``NAME (1)`` or ``@eaDir/NAME``."""
-    return bool(_STRAY.search(name))
+    return bool(_INDEX.search(name) or _COPY.search(name))
 
 
 def is_stray_copy(name: str) -> bool:
     """Whether it is a stray that may hold an object's content, and not only notes about it."""
-    return is_stray(name) and not _INDEX.search(name)
+    return bool(_COPY.search(name)) and not _INDEX.search(name)
 
 
 class WithoutStrays:
