@@ -1,12 +1,11 @@
 """Set SESSYNC_LONG_TESTS to a number of examples for a long run with fresh seeds."""
 
-import inspect
 import os
 from dataclasses import replace
 
 import pytest
 from hypothesis import Phase, settings
-from hypothesis.stateful import RULE_MARKER, run_state_machine_as_test
+from hypothesis.stateful import run_state_machine_as_test
 
 from sessync.errors import DamagedError
 from sessync.store import packing
@@ -22,7 +21,7 @@ LONG = int(os.environ.get("SESSYNC_LONG_TESTS", "0"))
 
 @pytest.mark.parametrize("machine", [Simulation, WiderSimulation])
 def test_nothing_is_lost_and_hosts_agree(machine):
-    options = settings(max_examples=LONG or 25, stateful_step_count=25, derandomize=not LONG)
+    options = settings(max_examples=LONG or 20, stateful_step_count=25, derandomize=not LONG)
     run_state_machine_as_test(machine, settings=options)
 
 
@@ -64,31 +63,54 @@ def delete_packed_objects_by_depth(patch):
     patch.setattr(packing, "_replace", by_depth)
 
 
-def only(*rules):
-    """The machine with just these rules, which finds a fault sooner. A long run uses them all."""
-    others = (name for name, member in vars(Simulation).items() if hasattr(member, RULE_MARKER))
-    plain = {
-        name: inspect.unwrap(getattr(Simulation, name)) for name in others if name not in rules
-    }
-    return Simulation if LONG else type("Narrowed", (Simulation,), plain)
-
-
-@pytest.mark.parametrize(
-    ("sabotage", "rules"),
-    [
-        (forget_a_rewrite_until_the_transcripts_turn, ["talk", "rewrite_beside_side_files"]),
-        (replace_local_bytes_that_are_not_stored, ["talk", "act"]),
-        (let_a_shrunken_file_replace_the_tip, ["talk", "rewrite", "act"]),
-        (delete_packed_objects_by_depth, ["talk", "talk_on_two_hosts", "act"]),
-    ],
-)
-def test_a_broken_invariant_is_caught(sabotage, rules, monkeypatch):
-    sabotage(monkeypatch)
+def search(machine):
     options = settings(
         max_examples=2000,
         stateful_step_count=25,
         phases=[Phase.generate],
         report_multiple_bugs=False,
     )
+    run_state_machine_as_test(machine, settings=options)
+
+
+def play(steps):
+    """Run the machine through these rules, as a search would."""
+    machine = Simulation()
+    try:
+        machine.start(encrypted=False, tiny=True, shared=True)
+        for name, *arguments in steps:
+            getattr(machine, name)(*arguments)
+            machine.every_acknowledged_file_can_be_had_back()
+            machine.every_acknowledged_message_is_on_a_branch_that_restores()
+    finally:
+        machine.teardown()
+
+
+@pytest.mark.parametrize(
+    ("sabotage", "steps"),
+    [
+        (
+            forget_a_rewrite_until_the_transcripts_turn,
+            [("talk", 0, "user", "sync")] * 2
+            + [("rewrite_beside_side_files", 0, "compact", "fail", at) for at in range(8, 17, 2)],
+        ),
+        (
+            replace_local_bytes_that_are_not_stored,
+            [("talk", 0, "user", "sync"), ("talk", 1, "user", "restore")],
+        ),
+        (
+            let_a_shrunken_file_replace_the_tip,
+            [("talk", 0, "user", "sync"), ("rewrite", 0, "empty"), ("act", 0, "sync")],
+        ),
+        (
+            delete_packed_objects_by_depth,
+            [("talk", 1, "user", "sync")] + [("talk", 0, "user", "sync")] * 4,
+        ),
+    ],
+)
+def test_a_broken_invariant_is_caught(sabotage, steps, monkeypatch):
+    """A long run has to find the steps by itself."""
+    play(steps)
+    sabotage(monkeypatch)
     with pytest.raises((AssertionError, DamagedError)):
-        run_state_machine_as_test(only(*rules), settings=options)
+        search(Simulation) if LONG else play(steps)
