@@ -173,8 +173,8 @@ def test_a_snapshot_that_was_not_stored_is_not_built_on(a):
 
 def test_only_a_real_change_is_noticed(a):
     def settle():
-        wait_until(lambda: not a.checkout.has_changed() or a.save())
-        assert not a.checkout.has_changed()
+        """A file that was written within a tick of the disk's clock is looked at again."""
+        wait_until(lambda: a.save() is None and not a.checkout.has_changed())
 
     a.write({"README": "one\n"})
     first = a.save()

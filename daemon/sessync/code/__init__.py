@@ -17,6 +17,7 @@ from sessync.code.incoming import Load
 from sessync.code.rules import Rules
 from sessync.code.save import Store
 from sessync.code.snapshot import Snapshot
+from sessync.code.watch import Watch
 
 __all__ = [
     "Applied",
@@ -30,4 +31,5 @@ __all__ = [
     "Rules",
     "Snapshot",
     "Store",
+    "Watch",
 ]

@@ -18,6 +18,7 @@ from sessync.code.snapshot import Snapshot, explain
 from sessync.code.state import capture
 from sessync.code.status import UnderWayError
 from sessync.code.undo import Undo
+from sessync.code.watch import Watch
 from sessync.system.files import CHUNK_BYTES
 from sessync.text import plain
 
@@ -52,12 +53,16 @@ class Checkout:
         return last is not None and (last.mark == snapshot.mark or last.follows(snapshot))
 
     def has_changed(self) -> bool:
-        """Whether ``save`` may find something new. It costs less than one ``git status``.
+        """Whether ``save`` may find something new. It costs about one ``git status``.
 
         It stays true until a ``save`` returns, and raises as that would during a merge.
         """
         with self._in_use() as repository:
             return save.has_changed(repository, self._folders, self._rules)
+
+    def watch(self) -> Watch:
+        """A ``has_changed`` that costs next to nothing while the checkout is idle. Close it."""
+        return Watch(Repository.find(self.top), self._folders, self.has_changed)
 
     def save(self, store: Store, *, host: str, full: bool = False) -> Snapshot | None:
         """Take a snapshot and hand it to ``store``. Return ``None`` if ``last`` still holds.

@@ -18,6 +18,7 @@ from sessync.code.snapshot import (
     MAX_FOLLOWED,
     Mark,
     Names,
+    Reason,
     Snapshot,
     name_left_out,
 )
@@ -58,6 +59,10 @@ def save(
         folders.set_last(last)
         keep_for_deltas(folders, state.objects, {item.oid for item in state.work.values() if item})
     folders.remember("seen", _seen(state.status, rules, last))
+    unseen = (
+        path for path, why in state.left_out.items() if why in (Reason.IGNORED, Reason.REPOSITORY)
+    )
+    folders.remember("ignored-folders", {path[:-1] for path in unseen if path.endswith(b"/")})
     return taken
 
 
