@@ -116,7 +116,7 @@ def read_status(repository: Repository, folders: Folders, *, quick: bool = False
     own_folders = repository.relative(*folders.roots, repository.git_dir, repository.common_dir)
     for line in paths.split(refreshing.run(*_STATUS, *options)):
         _take_line(status, line, own_folders)
-    _find_deleted_intentions(status, git, repository)
+    _correct_intentions(status, git, repository)
     top = bytes(repository.top)
     status.stats = {path: Stat.of(os.path.join(top, path)) for path in status.edited}
     for path in copy.submodules:
@@ -207,9 +207,12 @@ def _take_tracked(status: Status, *fields: bytes) -> None:
         status.edited[path] = item
 
 
-def _find_deleted_intentions(status: Status, git: Git, repository: Repository) -> None:
-    """``git status`` shows a deleted intent-to-add file just like a deleted empty one."""
-    if not status.deleted:
+def _correct_intentions(status: Status, git: Git, repository: Repository) -> None:
+    """Read intent-to-add entries from the index.
+
+    ``git status`` hides their modes, and shows a deleted one just like a deleted empty file.
+    """
+    if not status.deleted and not status.intended:
         return
     head = status.head or repository.empty("tree")
     fields = paths.split(
@@ -218,7 +221,7 @@ def _find_deleted_intentions(status: Status, git: Git, repository: Repository) -
     modes = {
         path: int(raw.split()[1], 8) for raw, path in zip(fields[::2], fields[1::2], strict=True)
     }
-    for path in status.deleted:
+    for path in (*status.deleted, *status.intended):
         if modes.get(path) and not status.staged.get(path):
             status.intended[path] = modes[path]
 
