@@ -65,11 +65,23 @@ class Summary(msgspec.Struct, omit_defaults=True):
         return self.title or (own if is_stray and own else self.auto_title or own)
 
     @property
+    def shown_prompt(self) -> str:
+        """The first prompt, or the opening where that is empty or one of the CLI's tags."""
+        return (
+            (self.opening or without_tags(self.first_prompt))
+            if self._is_poor
+            else self.first_prompt
+        )
+
+    @property
     def lacks_opening(self) -> bool:
         """Whether a writer that knows no ``opening`` has left this without a good title."""
-        is_poor = not self.first_prompt or self.first_prompt.startswith("<")
         is_named = bool(self.title or self.auto_title or self.opening_rank)
-        return is_poor and self.lines > 0 and not is_named
+        return self._is_poor and self.lines > 0 and not is_named
+
+    @property
+    def _is_poor(self) -> bool:
+        return not self.first_prompt or self.first_prompt.startswith("<")
 
 
 def with_newest_labels(summary: Summary, other: Summary) -> Summary:

@@ -4,7 +4,7 @@ import functools
 import heapq
 import itertools
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import msgspec
 
@@ -24,7 +24,7 @@ Found = list[CardName]
 _BATCH = 64
 
 
-def newest_first(store: Store) -> Iterator[Found]:
+def newest_first(store: Store, feed: Iterable[CardName] | None = None) -> Iterator[Found]:
     """Every session by last activity. A time in the future counts as the time of upload."""
     waiting: list[tuple[int, int, int, str, CardName]] = []
     cards: dict[str, Found] = {}
@@ -38,7 +38,7 @@ def newest_first(store: Store) -> Iterator[Found]:
                 yield [name, *(other for other in own if other is not name)]
             done.update(name.identities)
 
-    for name in catalog.scan(store, catalog.FEED):
+    for name in catalog.scan(store, catalog.FEED) if feed is None else feed:
         # No card further down the feed can have been active after this one was uploaded.
         yield from release(name.uploaded + 1)
         if not name.is_memory:
@@ -90,9 +90,13 @@ def read_cards(
     *,
     limit: int | None = None,
     keep: Callable[[Card], bool] | None = None,
+    read: Callable[[Sequence[CardName]], list[Card | None]] | None = None,
 ) -> list[Card]:
-    """One card for each session, with the newest title and tag among its cards."""
-    found = iter(found)
+    """One card for each session, with the newest title and tag among its cards.
+
+    ``read`` stands in for ``catalog.read_many``, as a cache does.
+    """
+    found, read = iter(found), read or functools.partial(catalog.read_many, store)
     cards: list[Card] = []
     while limit is None or len(cards) < limit:
         size = _BATCH if limit is None or (keep and limit > 1) else limit - len(cards)
@@ -102,13 +106,13 @@ def read_cards(
         ]
         if not batch:
             break
-        bodies = iter(catalog.read_many(store, [name for names in batch for name in names]))
+        bodies = iter(read([name for names in batch for name in names]))
         for names in batch:
             own = list(filter(None, itertools.islice(bodies, len(names)))) or _again(
                 store, names[0]
             )
-            if own and (keep is None or keep(_combine(own))):
-                cards.append(_combine(own))
+            if own and (keep is None or keep(combine(own))):
+                cards.append(combine(own))
     return list({(card.id, project_of(card.scope)): card for card in cards}.values())[:limit]
 
 
@@ -153,6 +157,7 @@ def _again(store: Store, gone: CardName) -> list[Card]:
     return list(filter(None, catalog.read_many(store, newer[:1])))
 
 
-def _combine(cards: list[Card]) -> Card:
+def combine(cards: list[Card]) -> Card:
+    """The first of a session's cards, with the newest title and tag among them."""
     summary = functools.reduce(with_newest_labels, (card.summary for card in cards))
     return msgspec.structs.replace(cards[0], summary=summary, ref=cards[0].ref or cards[-1].ref)

@@ -1,8 +1,10 @@
 """Find stored sessions by what a person on this host knows: an id, a project, a filter."""
 
+import contextlib
+import functools
 import itertools
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
 import msgspec
@@ -17,6 +19,7 @@ from sessync.store.catalog import Card
 from sessync.store.names import token
 from sessync.store.objects import SessionObjects
 from sessync.store.refs import clean_ref, named_sessions, read_ref
+from sessync.sync.local.catalog_cache import CatalogCache
 from sessync.sync.local.host import Host
 from sessync.sync.local.session_state import SessionState
 
@@ -86,7 +89,7 @@ class SessionInfo:
             host=origin.host,
             updated=moment_of(card.updated),
             ref=card.ref or None,
-            first_prompt=summary.first_prompt,
+            first_prompt=summary.shown_prompt,
             messages=summary.messages,
             git_branch=origin.branch or None,
         )
@@ -144,9 +147,9 @@ def objects_of(host: Host, card: Card) -> SessionObjects:
     return SessionObjects(host.store, card.id, card.scope)
 
 
-def list_sessions(host: Host, query: Query) -> list[Card]:
+def list_sessions(host: Host, query: Query, *, cached: bool = True) -> list[Card]:
     """Newest first. A card keeps its ref only if the ref still names that session."""
-    cards = _cards(host, query)
+    cards = _cards(host, query, CatalogCache(host) if cached else None)
     if not any(card.ref for card in cards):
         return cards
     named = named_sessions(host.store, {card.ref for card in cards if card.ref})
@@ -156,26 +159,23 @@ def list_sessions(host: Host, query: Query) -> list[Card]:
     ]
 
 
-def _cards(host: Host, query: Query) -> list[Card]:
-    store = host.store
-    query = replace(
-        query, offset=min(query.offset, _MANY), limit=query.limit and min(query.limit, _MANY)
-    )
-    if query.cwd is None:
-        found = lookup.newest_first(store)
-    else:
-        here = describe(host.settings, real(query.cwd))
-        found = lookup.in_project(store, here, (*query.rules, *host.settings.remap))
-    if query.since is not None:
-        since = query.since * 1000
-        found = itertools.takewhile(lambda names: names[0].updated >= since, found)
-    keep = _filter(query)
-    if keep is None:
-        return lookup.read_cards(
-            store, itertools.islice(found, query.offset, None), limit=query.limit
-        )
-    limit = None if query.limit is None else query.offset + query.limit
-    return lookup.read_cards(store, found, limit=limit, keep=keep)[query.offset :]
+def _cards(host: Host, query: Query, cache: CatalogCache | None = None) -> list[Card]:
+    store, keep = host.store, card_filter(query)
+    offset, limit = min(query.offset, _MANY), query.limit and min(query.limit, _MANY)
+    is_long = keep is not None or limit is None
+    with cache.feed(whole=is_long) if cache else contextlib.nullcontext() as feed:
+        if query.cwd is None:
+            found = lookup.newest_first(store, feed)
+        else:
+            here = describe(host.settings, real(query.cwd))
+            found = lookup.in_project(store, here, (*query.rules, *host.settings.remap))
+        if query.since is not None:
+            since = query.since * 1000
+            found = itertools.takewhile(lambda names: names[0].updated >= since, found)
+        read = functools.partial(lookup.read_cards, store, read=cache.read_many if cache else None)
+        if keep is None:
+            return read(itertools.islice(found, offset, None), limit=limit)
+        return read(found, limit=None if limit is None else offset + limit, keep=keep)[offset:]
 
 
 def _latest(host: Host, project: Latest) -> SessionObjects:
@@ -202,10 +202,12 @@ def existing(objects: SessionObjects) -> SessionObjects:
     return objects
 
 
-def _filter(query: Query) -> Callable[[Card], bool] | None:
+def card_filter(query: Query) -> Callable[[Card], bool] | None:
+    """What a query's tag, host and search text keep. ``None`` if it has none of them."""
+
     def keep(card: Card) -> bool:
         summary = card.summary
-        text = f"{summary.title}\n{summary.auto_title}\n{summary.first_prompt}"
+        text = f"{summary.title}\n{summary.auto_title}\n{summary.first_prompt}\n{summary.opening}"
         return (
             (query.tag is None or query.tag.casefold() == summary.tag.casefold())
             and (query.host is None or query.host.casefold() == card.origin.host.casefold())
