@@ -46,6 +46,7 @@ def test_what_is_flushed_is_listed_and_restored(talk, tmp_path):
     assert sessync.flush().sent == ()
     assert [(s.id, s.title) for s in sessync.list_sessions(search="HELL")] == [(talk.id, "hello")]
     assert sessync.list_sessions(since=datetime(2099, 1, 1, tzinfo=UTC)) == []
+    assert [(hit.id, hit.excerpt) for hit in sessync.search("ELL").hits] == [(talk.id, "hello")]
 
     other = {"claude_dir": tmp_path / "claude", "remap": {"/srv/app": str(tmp_path)}}
     restored = sessync.restore(id=talk.id[:8], **other)

@@ -20,6 +20,8 @@ __all__ = [
     "Flushed",
     "NoSuchSessionError",
     "Restored",
+    "SearchHit",
+    "Searched",
     "SessionInfo",
     "SessionLiveError",
     "SessyncError",
@@ -29,10 +31,21 @@ __all__ = [
     "flush",
     "list_sessions",
     "restore",
+    "search",
 ]
 
 if TYPE_CHECKING:
-    from sessync.api import Flushed, Restored, SessionInfo, flush, list_sessions, restore
+    from sessync.api import (
+        Flushed,
+        Restored,
+        Searched,
+        SearchHit,
+        SessionInfo,
+        flush,
+        list_sessions,
+        restore,
+        search,
+    )
 else:
 
     def __getattr__(name: str) -> object:

@@ -14,6 +14,8 @@ from typing import Literal, TypedDict, Unpack, overload
 
 from sessync.config import load_settings, parse_rule
 from sessync.errors import NoSuchSessionError, UsageError
+from sessync.fulltext import search as searching
+from sessync.fulltext.search import Searched, SearchHit
 from sessync.ops.ref_job import Finished, RefJob
 from sessync.ops.restore import restore_one
 from sessync.remap.placement import real
@@ -23,7 +25,17 @@ from sessync.sync.local.host import Host
 from sessync.sync.pull import restore as restoring
 from sessync.sync.push import flush as flushing
 
-__all__ = ["Flushed", "Restored", "SessionInfo", "flush", "list_sessions", "restore"]
+__all__ = [
+    "Flushed",
+    "Restored",
+    "SearchHit",
+    "Searched",
+    "SessionInfo",
+    "flush",
+    "list_sessions",
+    "restore",
+    "search",
+]
 
 PathLike = str | os.PathLike[str]
 
@@ -88,6 +100,32 @@ def list_sessions(
     )
     with _opened(store, options) as opened:
         return [SessionInfo.of(card) for card in finding.list_sessions(opened, query)]
+
+
+def search(
+    text: str,
+    *,
+    results: bool = False,
+    cwd: PathLike | None = None,
+    limit: int | None = searching.DEFAULT_LIMIT,
+    offset: int = 0,
+    tag: str | None = None,
+    host: str | None = None,
+    since: datetime | None = None,
+    store: PathLike | None = None,
+    **options: Unpack[Options],
+) -> Searched:
+    """The messages and titles that hold ``text``, newest first. ``results`` adds tools' output.
+
+    It keeps an index on this host, which holds the sessions' text unencrypted. If the store can't
+    be reached, the answer comes from that, with a warning.
+    """
+    if min(limit or 0, offset) < 0:
+        raise UsageError("limit and offset can't be negative.")
+    place = None if cwd is None else directory(cwd)
+    query = Query(place, (), limit, offset, tag, host, since.timestamp() if since else None)
+    with _opened(store, options) as opened:
+        return searching.search(opened, text, query, results=results)
 
 
 @overload

@@ -11,7 +11,10 @@ from sessync.errors import SessyncError
 
 def sessync(peer, *args, status=0):
     """An expected failure's message is in the result's ``exception``."""
-    with mock.patch("sessync.cli.options.open_host", return_value=peer.host):
+    with (
+        mock.patch("sessync.cli.options.open_host", return_value=peer.host),
+        mock.patch("sessync.log.configure"),  # It would outlast the test.
+    ):
         result = CliRunner().invoke(cli, [str(arg) for arg in args])
     error = result.exception
     if error and not isinstance(error, SessyncError | SystemExit):

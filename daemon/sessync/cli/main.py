@@ -24,6 +24,7 @@ _SECTIONS = {
     },
     "Stored sessions": {
         "list": "List them, newest first.",
+        "search": "Find text in any of them.",
         "show": "Print one's details and conversation.",
         "history": "Draw one's branches and versions.",
         "rename": "Give one a title.",

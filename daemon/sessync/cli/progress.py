@@ -6,8 +6,10 @@ _DELAY_SECONDS = 0.5
 
 
 class DelayedBar:
-    def __init__(self, label: str) -> None:
-        self._label, self._done = label, 0
+    """It counts bytes, unless ``of_bytes`` is false."""
+
+    def __init__(self, label: str, *, of_bytes: bool = True) -> None:
+        self._label, self._of_bytes, self._done = label, of_bytes, 0
         self._total: int | None = None
         self._lock, self._finished = threading.Lock(), threading.Event()
         self._thread = threading.Thread(target=self._draw, daemon=True)
@@ -27,15 +29,28 @@ class DelayedBar:
         with self._lock:
             self._done += count
 
+    def update(self, done: int, total: int) -> None:
+        self._done, self._total = done, total
+
     def _draw(self) -> None:
         if self._finished.wait(_DELAY_SECONDS):
             return
+        from rich import progress
         from rich.console import Console
-        from rich.progress import BarColumn, DownloadColumn, Progress, TransferSpeedColumn
 
-        columns = (self._label, BarColumn(), DownloadColumn(), TransferSpeedColumn())
+        transfer: list[progress.ProgressColumn] = [
+            progress.DownloadColumn(),
+            progress.TransferSpeedColumn(),
+        ]
+        count: list[progress.ProgressColumn] = [
+            progress.MofNCompleteColumn(),
+            progress.TimeElapsedColumn(),
+        ]
+        columns = [progress.BarColumn(), *(transfer if self._of_bytes else count)]
         console = Console(stderr=True)
-        with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
+        with progress.Progress(
+            self._label, *columns, console=console, transient=True, redirect_stdout=False
+        ) as bar:
             task = bar.add_task("", total=self._total, completed=self._done)
             while not self._finished.wait(0.1):
                 bar.update(task, total=self._total, completed=self._done)

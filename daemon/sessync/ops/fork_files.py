@@ -33,7 +33,7 @@ def find_message(transcript: Path, start: str) -> Cut:
         raise UsageError("The message's uuid is empty. `sessync show` gives the uuids.")
     with open(transcript, "rb") as file:
         for entry in read_entries(file):
-            if entry.type in ("user", "assistant") and entry.uuid:
+            if entry.type in ("user", "assistant", "attachment", "system") and entry.uuid:
                 if entry.uuid.lower() == wanted:
                     return Cut(entry.uuid, file.tell())
                 if entry.uuid.lower().startswith(wanted) and len(found) < 2:

@@ -77,6 +77,8 @@ def test_a_flush_answers_once_durable_and_the_session_is_listed(a, settings):
     assert session.is_stored()
     (listed,) = call(settings, "GET", f"/v1/sessions?limit=5&cwd={a.home}/listed")["sessions"]
     assert (listed["id"], listed["title"]) == (session.id, "hello")
+    (hit,) = call(settings, "GET", f"/v1/search?text=ELL&cwd={a.home}/listed")["hits"]
+    assert (hit["id"], hit["excerpt"], hit["highlight"]) == (session.id, "hello", [1, 4])
 
 
 def test_restore_brings_a_session_unless_it_is_live(a, settings, machines):

@@ -4,6 +4,7 @@ import asyncio
 import hmac
 import os
 from collections.abc import Callable
+from datetime import datetime
 from http import HTTPStatus
 from typing import Annotated, TypeVar
 
@@ -13,6 +14,7 @@ from aiohttp.typedefs import Handler
 
 from sessync import __version__, errors
 from sessync.errors import SessyncError, UsageError
+from sessync.fulltext import search as searching
 from sessync.ops.ref_job import RefJob
 from sessync.ops.restore import restore_one
 from sessync.remap import paths
@@ -54,6 +56,17 @@ class _Sessions(msgspec.Struct, forbid_unknown_fields=True):
     search: _Text | None = None
 
 
+class _Search(msgspec.Struct, forbid_unknown_fields=True):
+    text: _Text
+    results: bool = False
+    cwd: _Text | None = None
+    limit: _Count = searching.DEFAULT_LIMIT
+    offset: _Count = 0
+    tag: _Text | None = None
+    host: _Text | None = None
+    since: datetime | None = None
+
+
 class Api:
     def __init__(self, runtime: Runtime, token: str | None) -> None:
         self.runtime, self.is_ready = runtime, False
@@ -71,6 +84,7 @@ class Api:
                 web.get("/metrics", self._metrics),
                 web.get("/v1/status", self._status),
                 web.get("/v1/sessions", self._sessions),
+                web.get("/v1/search", self._search),
                 web.post("/v1/flush", self._flush),
                 web.post("/v1/restore", self._restore),
             ]
@@ -116,14 +130,24 @@ class Api:
         return _json(msgspec.structs.asdict(status.local) | daemon)
 
     async def _sessions(self, request: web.Request) -> web.Response:
-        try:
-            given = msgspec.convert(dict(request.query), _Sessions, strict=False)
-        except msgspec.ValidationError as error:
-            raise UsageError(f"The query is not valid: {error}.") from None
+        given = _query(request, _Sessions)
         _require_absolute(given.cwd)
         query = finding.Query(**msgspec.structs.asdict(given))
         cards = await self._work(lambda: finding.list_sessions(self.runtime.host, query))
         return _json({"sessions": [finding.SessionInfo.of(card) for card in cards]})
+
+    async def _search(self, request: web.Request) -> web.Response:
+        given, host = _query(request, _Search), self.runtime.host
+        _require_absolute(given.cwd)
+        since = given.since.timestamp() if given.since else None
+        query = finding.Query(
+            given.cwd, (), given.limit, given.offset, given.tag, given.host, since
+        )
+        return _json(
+            await self._work(
+                lambda: searching.search(host, given.text, query, results=given.results)
+            )
+        )
 
     async def _flush(self, request: web.Request) -> web.Response:
         given = await _body(request, _Flush)
@@ -162,6 +186,13 @@ def _restore(runtime: Runtime, given: _Restore) -> Restored:
 def _require_absolute(cwd: str | None) -> None:
     if cwd and not paths.is_absolute(cwd):
         raise UsageError("cwd must be an absolute path: the daemon has another current directory.")
+
+
+def _query(request: web.Request, kind: type[T]) -> T:
+    try:
+        return msgspec.convert(dict(request.query), kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise UsageError(f"The query is not valid: {error}.") from None
 
 
 async def _body(request: web.Request, kind: type[T]) -> T:

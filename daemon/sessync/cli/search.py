@@ -1,0 +1,162 @@
+"""``sessync search``"""
+
+import contextlib
+import shlex
+import sys
+from collections.abc import Iterator
+
+import click
+
+from sessync.claude.messages import one_line
+from sessync.cli import options, output
+from sessync.cli.progress import DelayedBar
+from sessync.cli.times import moment
+from sessync.errors import UsageError
+from sessync.fulltext import index
+from sessync.fulltext.passages import Source
+from sessync.fulltext.refresh import Progress
+from sessync.fulltext.search import DEFAULT_LIMIT, SearchHit, search
+from sessync.store.history import SHORT_ID
+from sessync.sync.find import Query
+from sessync.text import counted, plain
+
+_SOURCES = {
+    Source.TITLE: "Title",
+    Source.PROMPT: "User",
+    Source.ANSWER: "Claude",
+    Source.SUMMARY: "Summary",
+    Source.INPUT: "Tool",
+    Source.RESULT: "Result",
+}
+_UUID_CHARS = 36
+_SHORT_UUID = 8
+_WORTH_A_NOTE = 20
+
+
+@click.command("search")
+@click.argument("words", metavar="TEXT", nargs=-1)
+@click.option("--results", is_flag=True, help="Also look in tools' output.")
+@options.text("--cwd", "DIR", "Only in this project's sessions.")
+@click.option("--tag", metavar="TAG", help="Only in sessions with this tag.")
+@click.option("--search", "about", metavar="TEXT", help="Only in those with this in the title.")
+@click.option("--host", "host_name", metavar="NAME", help="Only what was written there.")
+@click.option("--since", metavar="WHEN", callback=moment, help="An age such as 7d, or a date.")
+@click.option(
+    "--limit",
+    type=click.IntRange(min=0),
+    default=DEFAULT_LIMIT,
+    show_default=True,
+    metavar="N",
+    help="At most this many hits.",
+)
+@click.option("--offset", type=click.IntRange(min=0), default=0, metavar="N", help="Skip these.")
+@click.option("--offline", is_flag=True, help="Answer from the index, without asking the store.")
+@click.option("--drop-index", is_flag=True, help="Remove this host's index, and stop.")
+@options.json_option
+@options.store_options
+def command(
+    words: tuple[str, ...],
+    results: bool,
+    cwd: str | None,
+    tag: str | None,
+    about: str | None,
+    host_name: str | None,
+    since: float | None,
+    limit: int,
+    offset: int,
+    offline: bool,
+    drop_index: bool,
+    as_json: bool,
+) -> None:
+    """Find text in the prompts, answers, titles and tool calls of all stored sessions.
+
+    TEXT is literal, in any letter case, and may be part of a word. Put -- before one that starts
+    with a dash. The first search builds an index on this host, which holds the text unencrypted.
+    """
+    if drop_index and words:
+        raise UsageError("Give TEXT or --drop-index, not both.")
+    host = options.open_host()
+    if drop_index:
+        file = index.file_of(host)
+        output.say(f"Removed {file.path}." if file.remove() else "This host has no index.")
+        return
+    query = Query(cwd, (), limit, offset, tag, host_name, since, about)
+    with _progress() as on_progress:
+        found = search(
+            host, " ".join(words), query, results=results, offline=offline, on_progress=on_progress
+        )
+    for warning in found.warnings:
+        output.warn(warning)
+    if as_json:
+        output.print_json(found.hits)
+    elif found.hits:
+        _print(found.hits)
+    elif not found.has_more:
+        output.say(
+            "Nothing matches." + ("" if results else " --results also looks in tools' output.")
+        )
+    if found.has_more:
+        output.say(f"There are more. --offset {offset + limit} goes on, and --limit shows more.")
+
+
+@contextlib.contextmanager
+def _progress() -> Iterator[Progress]:
+    """A bar on a terminal, from when there is something to read. Elsewhere, one line."""
+    with contextlib.ExitStack() as stack:
+        bars: list[DelayedBar] = []
+
+        def report(done: int, total: int) -> None:
+            if not sys.stderr.isatty():
+                if not done and total >= _WORTH_A_NOTE:
+                    output.say(f"Indexing {counted(total, 'session')}.")
+                return
+            if not bars:
+                bar = DelayedBar("Indexing sessions", of_bytes=False)
+                bars.append(stack.enter_context(bar))
+            bars[0].update(done, total)
+
+        yield report
+
+
+def _print(hits: tuple[SearchHit, ...]) -> None:
+    """Hits that follow one another in a session share its heading."""
+    given = options.repeated_flags().items()
+    flags = [word for pair in given if not pair[0].startswith("--log-") for word in pair]
+    for number, hit in enumerate(hits):
+        if not number or hit.session != hits[number - 1].session:
+            title = click.style(plain(one_line(hit.title, 80)) or "(no prompt)", bold=True)
+            place = click.style(plain(hit.cwd or ""), dim=True)
+            click.echo(
+                "\n" * bool(number) + f"{plain(_short(hit.session))}  {title}  {place}".rstrip()
+            )
+        speaker = hit.tool or _SOURCES[hit.source]
+        when = f"{hit.time.astimezone():%Y-%m-%d %H:%M}"
+        facts = [f"{speaker} in a subagent" if hit.agent else speaker, hit.host, when]
+        click.echo(f"\n  {click.style(plain('  '.join(facts)), fg='cyan')}")
+        click.echo(f"  {_highlighted(hit)}")
+        click.echo(f"  {click.style(_command('show', hit.session, _place(hit) + flags), dim=True)}")
+    output.say(f"\nTo go on with the first: {_command('resume', hits[0].session, flags)}")
+
+
+def _highlighted(hit: SearchHit) -> str:
+    start, end = hit.highlight
+    match = click.style(hit.excerpt[start:end], fg="yellow", bold=True)
+    return hit.excerpt[:start] + match + hit.excerpt[end:]
+
+
+def _place(hit: SearchHit) -> list[str]:
+    given = {
+        "--at": hit.at and hit.at[:SHORT_ID],
+        "--agent": hit.agent,
+        "--message": hit.message and _short(hit.message),
+    }
+    return [word for flag, value in given.items() if value for word in (flag, value)]
+
+
+def _command(verb: str, session: str, flags: list[str]) -> str:
+    words = [*flags, "--", session] if session.startswith("-") else [_short(session), *flags]
+    return plain(shlex.join(["sessync", verb, *words]))
+
+
+def _short(name: str) -> str:
+    return name[:_SHORT_UUID] if len(name) == _UUID_CHARS else name
