@@ -204,7 +204,7 @@ class Database:
                     for part in self.directory.glob("state.db*"):
                         part.unlink()
                 self._db = sqlite3.connect(
-                    self._path, 30, isolation_level=None, check_same_thread=False
+                    self._path, timeout=30, isolation_level=None, check_same_thread=False
                 )
                 self._inode = _inode(self._path)
                 (version,) = self._db.execute("PRAGMA user_version").fetchone()
