@@ -180,7 +180,7 @@ class Simulation(RuleBasedStateMachine):
         peer = self.peers[host]
         self.talk(host, "assistant", "sync")
         self.rewrite(host, how)
-        for logical in SIDE_FILES:
+        for logical in SIDE_FILES * 2:  # More than a tiny commit holds.
             self.change_a_side_file(host, logical)
         again = (lambda: peer.rewrite(peer.read())) if kind == "replace" else kind
         self._act(peer, "sync", (at, again))

@@ -91,8 +91,7 @@ def play(steps):
     [
         (
             forget_a_rewrite_until_the_transcripts_turn,
-            [("talk", 0, "user", "sync")] * 2
-            + [("rewrite_beside_side_files", 0, "compact", "fail", at) for at in range(8, 17, 2)],
+            [("rewrite_beside_side_files", 0, "drop", "fail", at) for at in range(8, 13)],
         ),
         (
             replace_local_bytes_that_are_not_stored,
