@@ -8,6 +8,11 @@ from click.testing import CliRunner
 from sessync.cli.main import cli
 from sessync.errors import SessyncError
 
+PIXEL = (
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4z8AAAAMBAQDJ/pLvAAAAAElFTkSuQmCC"
+)
+"""A PNG, in base64."""
+
 
 def sessync(peer, *args, status=0):
     """An expected failure's message is in the result's ``exception``."""
@@ -42,6 +47,11 @@ def call(call_id, tool, **given):
 
 def result(call_id, content, **fields):
     return [{"type": "tool_result", "tool_use_id": call_id, "content": content, **fields}]
+
+
+def image(data, media_type="image/png", **source):
+    source = {"type": "base64", "media_type": media_type, "data": data, **source}
+    return {"type": "image", "source": source}
 
 
 def talk(*contents, **fields):

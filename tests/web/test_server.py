@@ -1,4 +1,3 @@
-import asyncio
 import html
 import re
 import shlex
@@ -6,36 +5,12 @@ import socket
 import threading
 
 import pytest
-from aiohttp.test_utils import TestClient, TestServer
 
-from sessync.web.server import create_app
 from tests.support.browsing import forked, talk
 from tests.support.world import SESSION
 
 
-@pytest.fixture
-def get(world):
-    """Ask the page on a host of its own. The reply's text is in ``page``."""
-
-    async def connect():
-        client = TestClient(TestServer(create_app(world.host("viewer").host, "secret")))
-        await client.start_server()
-        return client
-
-    async def fetch(path="/", *, status=200, method="GET", headers=None, **query):
-        params = {"token": "secret", **query}
-        reply = await client.request(method, path, params=params, headers=headers)
-        reply.page = await reply.text()
-        assert reply.status == status, reply.page
-        return reply
-
-    with asyncio.Runner() as runner:
-        client = runner.run(connect())
-        yield lambda *args, **options: runner.run(fetch(*args, **options))
-        runner.run(client.close())
-
-
-@pytest.mark.parametrize("path", ["/", "/session", "/text", "/style.css"])
+@pytest.mark.parametrize("path", ["/", "/session", "/text", "/image", "/saved", "/style.css"])
 def test_every_address_needs_the_token_and_a_loopback_name(get, path):
     for token in ("", "wrong", "é"):
         assert "secret" not in get(path, token=token, status=403).page
@@ -59,7 +34,10 @@ def test_the_list_filters_and_pages(world, get):
     assert len(listed()) == 30
     assert listed(page=2) == ["01", "00"]
     assert listed(host="Desktop") == listed(project="~/src/site") == ["99"]
-    assert listed(search="task-07") == ["07"]
+    assert re.findall("<mark>(.*?)<", get(search="task-07").page) == ["Task-07"]
+    assert get(search="task", page=2).page.count("<mark>") == 2
+    assert get(search="task", project="~/src/site").page.count("<mark>") == 1
+    assert "Task-99" in get(search="OTHE").page, "An id is found too"
     assert "No session matches" in get(host="desktop", project="~/src/app").page
     get(page="x", status=400)
 

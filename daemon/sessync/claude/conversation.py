@@ -42,6 +42,10 @@ class Conversation:
     def is_result(self, offset: int) -> bool:
         return offset < len(self) and self._links[offset].is_result
 
+    def typed_offsets(self) -> list[int]:
+        """Of the messages that may be prompts, being neither the model's nor a tool's."""
+        return [n for n, link in enumerate(self._links) if not (link.is_reply or link.is_result)]
+
     def offsets_of(self, uuid: str) -> list[int]:
         """Of the message with this uuid, or else of all whose uuids start so."""
         wanted = uuid.strip().lower()

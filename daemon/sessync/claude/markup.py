@@ -34,9 +34,9 @@ class Span:
     """For a reminder, its kind in words."""
 
 
-REMINDER_LABEL = "Reminder"
+_PLAIN_REMINDER = "Reminder"
 _REMINDERS = {
-    "system-reminder": REMINDER_LABEL,
+    "system-reminder": _PLAIN_REMINDER,
     "ide_opened_file": "Opened in the editor",
     "ide_selection": "Selected in the editor",
     "ide_diagnostics": "The editor's diagnostics",
@@ -44,7 +44,7 @@ _REMINDERS = {
     "bash-notification": "Background task",
     "session-start-hook": "Hook",
     "user-prompt-submit-hook": "Hook",
-    "local-command-caveat": REMINDER_LABEL,
+    "local-command-caveat": _PLAIN_REMINDER,
     "tick": "Timer",
     "goal": "Goal",
 }
@@ -59,6 +59,7 @@ _FENCE_OR_REMINDER = re.compile(r"^(?:```|<system-reminder>)", re.MULTILINE)
 _REMINDER_START, _REMINDER_END = "<system-reminder>", "</system-reminder>"
 _RESULT_WRAPPER = re.compile(r"<(persisted-output|tool_use_error)>")
 _FIELD = re.compile(r"^<([\w-]+)>|</[\w-]+>$", re.MULTILINE)
+_SUMMARY = re.compile(r"^<summary>(.*)</summary>$\n?", re.MULTILINE)
 _TEAMMATE = re.compile(r'teammate_id="([^"]*)"')
 
 
@@ -91,7 +92,7 @@ def unwrap_result(text: str) -> tuple[str, list[Span]]:
         if start < 0 or text[max(0, start - 1) : start] not in ("", "\n"):
             break
         body = text[start + len(_REMINDER_START) : end - len(_REMINDER_END)]
-        reminders.append(Span(Form.REMINDER, body.strip(), REMINDER_LABEL))
+        reminders.append(_reminder(body))
         end = start
         while end and text[end - 1] == "\n":
             end -= 1
@@ -111,9 +112,16 @@ def _span(name: str, attributes: str, body: str) -> Span:
     if name == "teammate-message":
         sender = _TEAMMATE.search(attributes)
         return Span(Form.PLAIN, body, f"From {sender[1] if sender else 'a teammate'}")
-    if name.endswith("-notification"):
-        body = _FIELD.sub(lambda tag: f"{tag[1]}: " if tag[1] else "", body)
-    return Span(Form.REMINDER, body.strip(), _REMINDERS[name])
+    return _reminder(body, _REMINDERS[name])
+
+
+def _reminder(body: str, label: str = _PLAIN_REMINDER) -> Span:
+    """One that is a list of fields gets one to a line, and its summary first."""
+    if (body := body.strip()).startswith("<"):
+        summary = _SUMMARY.search(body)
+        body = summary[1] + "\n" + body.replace(summary[0], "") if summary else body
+        body = _FIELD.sub(lambda tag: f"{tag[1]}: " if tag[1] else "", body).strip()
+    return Span(Form.REMINDER, body, label)
 
 
 def _command(fields: dict[str, str]) -> Span:
@@ -136,7 +144,7 @@ def _around_reminders(text: str) -> Iterator[Span]:
                 break
             if before := text[at : found.start()].strip("\n"):
                 yield Span(Form.PLAIN, before)
-            yield Span(Form.REMINDER, text[found.end() : end].strip(), REMINDER_LABEL)
+            yield _reminder(text[found.end() : end])
             at = end + len(_REMINDER_END)
     if text[at:].strip():
         yield Span(Form.PLAIN, text[at:].lstrip("\n") if at else text)

@@ -66,6 +66,7 @@ class Link:
     """A ``user`` or ``assistant`` entry. Only these decide which branch is resumed."""
     is_sidechain: bool
     is_result: bool
+    is_reply: bool
     response: str
     """The API's id for a reply, which the CLI writes as one entry for each block."""
     compaction: _Compaction | None
@@ -130,6 +131,7 @@ class Outline:
             is_sidechain=is_sidechain,
             is_result=kind == "user"
             and any(b.get("type") == "tool_result" for b in blocks_of(fields)),
+            is_reply=kind == "assistant",
             response=text_at(object_at(fields, "message"), "id") if kind == "assistant" else "",
             compaction=_compaction(fields),
             previous=self._last.get(is_sidechain),

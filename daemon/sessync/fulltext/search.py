@@ -108,11 +108,6 @@ def search(
     return file_of(host).use(answer)
 
 
-def update_index(host: Host, on_progress: Progress) -> None:
-    """Bring the index up to date, or raise why not."""
-    file_of(host).use(lambda db: refresh(host, Index(db), on_progress))
-
-
 def needle_of(text: str) -> str:
     if len(text) > MAX_TEXT:
         raise UsageError(f"The text to find has {len(text)} characters. Shorten it to {MAX_TEXT}.")

@@ -1,28 +1,37 @@
 """A page of a conversation, bounded in size whatever the transcript holds."""
 
-import re
+import bisect
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from sessync.claude.conversation import Conversation
-from sessync.claude.messages import Kind, Message, Part, PartKind
+from sessync.claude.markup import Form
+from sessync.claude.messages import Kind, Message, Part, PartKind, one_line
 
 PAGE_MESSAGES = 60
-_TEXT_CHARS = 12_000
+_TEXT_CHARS = 24_000
 _TOOL_CHARS = 4_000
+_TARGET_CHARS = 200_000
+"""For the message that a link leads to, where the words that were searched for may come late."""
 _PAGE_PARTS = 600
-_FENCE = re.compile(r"^```[^`\n]*\n(.*?)\n```[ \t]*$\n*", re.DOTALL | re.MULTILINE)
-_INLINE = re.compile(r"`([^`\n]+)`|\*\*([^*`\n]+)\*\*|^#{1,6} (.+)$", re.MULTILINE)
+_PROMPTS_LISTED = 150
 
 
 @dataclass(slots=True)
 class Piece:
     part: Part
     """With only the start of a long text."""
-    message: int
+    message: Message
+    """Without its parts."""
+    place: int
+    """Among its message's parts."""
     left_out: int
     """Characters."""
+    is_target: bool = False
+    """It is the first of the message that the link leads to."""
     result: "Piece | None" = None
+    reminders: list["Piece"] = field(default_factory=list)
+    """Those that came with a result."""
 
 
 @dataclass(slots=True)
@@ -40,43 +49,71 @@ class Page:
     count: int
     window: range
     turns: list[Turn]
+    target: int | None
+    """The number of the message that the link leads to."""
 
 
-def page_of(conversation: Conversation, number: int) -> Page:
-    """Past the end comes the last page. A result goes with its call, on the same page."""
+def page_of(conversation: Conversation, number: int, target: int | None = None) -> Page:
+    """That page, or the one with the message at offset ``target``.
+
+    Past the end comes the last page. A result goes with its call, on the same page.
+    """
     count = max(1, -(-len(conversation) // PAGE_MESSAGES))
     if count > 1 and _boundary(conversation, count - 1) == len(conversation):
         count -= 1
+    if target is not None:
+        number = bisect.bisect_right(range(count), target, key=lambda n: _boundary(conversation, n))
     number = min(number, count)
     window = range(_boundary(conversation, number - 1), _boundary(conversation, number))
+    wanted = None if target is None else target + 1
+    return Page(number, count, window, _turns(conversation.messages(window), wanted), wanted)
+
+
+def prompts_around(conversation: Conversation, page: Page) -> list[tuple[int, str, str]]:
+    """The number, uuid and first words of the prompts that are nearest to a page."""
+    offsets = conversation.typed_offsets()
+    start = max(0, bisect.bisect_left(offsets, page.window.start) - _PROMPTS_LISTED // 2)
+    return [
+        (message.number, message.uuid, one_line(message.text, 80) or "[image]")
+        for offset in offsets[start : start + _PROMPTS_LISTED]
+        for message in conversation.messages(range(offset, offset + 1))
+        if message.kind is Kind.PROMPT
+    ]
+
+
+def _turns(messages: Iterator[Message], target: int | None) -> list[Turn]:
     turns: list[Turn] = []
     calls: dict[str, Piece] = {}
     room = _PAGE_PARTS
-    for message in conversation.messages(window):
-        kind = Kind.ANSWER if message.kind is Kind.RESULT else message.kind
-        if not turns or kind is not turns[-1].first.kind or kind in (Kind.PROMPT, Kind.SUMMARY):
+    for message in messages:
+        if not turns or _starts_turn(message, turns[-1].first):
+            kind = Kind.ANSWER if message.kind is Kind.RESULT else message.kind
             turns.append(Turn(replace(message, kind=kind, parts=()), message.uuid))
         turns[-1].last_uuid = message.uuid
-        for piece in _pieces(message, room):
+        result = None
+        for piece in _pieces(message, room, is_target=message.number == target):
             room -= 1
-            if piece.part.kind is PartKind.RESULT and piece.part.call_id in calls:
-                calls.pop(piece.part.call_id).result = piece
+            part = piece.part
+            if result and part.form is Form.REMINDER:
+                result.reminders.append(piece)
                 continue
-            if piece.part.kind is PartKind.CALL:
-                calls[piece.part.call_id] = piece
+            result = piece if part.kind is PartKind.RESULT else None
+            if result and part.call_id in calls:
+                calls.pop(part.call_id).result = piece
+                continue
+            if part.kind is PartKind.CALL:
+                calls[part.call_id] = piece
             turns[-1].pieces.append(piece)
-    return Page(number, count, window, turns)
+    return turns
 
 
-def spans(text: str) -> Iterator[tuple[str, str]]:
-    """Cut the model's Markdown into ``pre``, ``code``, ``strong`` and unstyled text."""
-    for number, block in enumerate(_FENCE.split(text)):
-        if number % 2:
-            yield "pre", block
-            continue
-        for place, piece in enumerate(_INLINE.split(block.strip("\n"))):
-            if piece:
-                yield ("", "code", "strong", "strong")[place % 4], piece
+def _starts_turn(message: Message, current: Message) -> bool:
+    """What the CLI added, such as a command's output, stays with what came before it."""
+    if message.standing is not current.standing:
+        return True
+    if message.kind is Kind.NOTICE:
+        return any(part.is_typed for part in message.parts)
+    return message.kind not in (Kind.ANSWER, Kind.RESULT) or current.kind is not Kind.ANSWER
 
 
 def _boundary(conversation: Conversation, pages_before: int) -> int:
@@ -87,13 +124,15 @@ def _boundary(conversation: Conversation, pages_before: int) -> int:
     return offset
 
 
-def _pieces(message: Message, room: int) -> Iterator[Piece]:
+def _pieces(message: Message, room: int, *, is_target: bool) -> Iterator[Piece]:
     parts, rest = message.parts[: max(room, 1)], message.parts[max(room, 1) :]
-    for part in parts:
-        limit = _TEXT_CHARS if part.kind is PartKind.TEXT else _TOOL_CHARS
+    bare, is_first = replace(message, parts=()), True
+    for place, part in enumerate(parts):
+        limit = _TARGET_CHARS if is_target else _TEXT_CHARS if part.is_typed else _TOOL_CHARS
         if part.text.strip() or part.kind in (PartKind.CALL, PartKind.RESULT):
-            left_out = max(0, len(part.text) - limit)
-            yield Piece(replace(part, text=part.text[:limit]), message.number, left_out)
+            shown, left_out = replace(part, text=part.text[:limit]), max(0, len(part.text) - limit)
+            yield Piece(shown, bare, place, left_out, is_target and is_first)
+            is_first = False
     if rest:
         note = Part(PartKind.OTHER, f"[{len(rest)} more blocks]")
-        yield Piece(note, message.number, sum(len(part.text) for part in rest))
+        yield Piece(note, bare, len(parts), sum(len(part.text) for part in rest))

@@ -17,8 +17,11 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from sessync import errors, log
+from sessync.backends.connect import location
 from sessync.sync.local.host import Host
-from sessync.web.pages import Pages, Query
+from sessync.web.library_pages import LibraryPages
+from sessync.web.session_pages import Download, SessionPages
+from sessync.web.site import Query, Site
 
 _ADDRESS = "127.0.0.1"
 # Any port, for a forwarded one. It is the name that a rebinding page can't choose.
@@ -34,7 +37,7 @@ _HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
-_ASSETS = {"style.css": "text/css", "copy.js": "text/javascript", "icon.svg": "image/svg+xml"}
+_ASSETS = {"style.css": "text/css", "page.js": "text/javascript", "icon.svg": "image/svg+xml"}
 _PROBLEMS: dict[type[errors.SessyncError], tuple[str, str]] = {
     errors.UsageError: ("That can't be shown", ""),
     errors.NoSuchSessionError: ("Not in the store", ""),
@@ -71,7 +74,8 @@ def serve(host: Host, port: int, flags: Sequence[str], announce: Callable[[str],
 
 
 def create_app(host: Host, token: str, flags: Sequence[str] = ()) -> web.Application:
-    pages = Pages(host, token, flags)
+    site = Site(location(host.settings), token)
+    library, sessions = LibraryPages(host, site), SessionPages(host, site, flags)
 
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -84,26 +88,42 @@ def create_app(host: Host, token: str, flags: Sequence[str] = ()) -> web.Applica
             )
         return await handler(request)
 
-    def page(render: Callable[[Query], str], content_type: str = "text/html") -> Handler:
-        async def handle(request: web.Request) -> web.Response:
+    def page(render: Callable[[Query], str | Download], content_type: str = "text/html") -> Handler:
+        async def handle(request: web.Request) -> web.StreamResponse:
             try:
-                text = await asyncio.to_thread(render, request.query)
+                made = await asyncio.to_thread(render, request.query)
             except Exception as error:
                 status, heading, message, advice = _explain(error)
-                text = await asyncio.to_thread(pages.problem, heading, message, advice)
+                text = await asyncio.to_thread(
+                    site.render, "problem.html", heading=heading, message=message, advice=advice
+                )
                 return web.Response(status=status, text=text, content_type="text/html")
-            return web.Response(text=text, content_type=content_type)
+            if isinstance(made, Download):
+                return await _send(request, made)
+            return web.Response(
+                body=made.encode(errors="replace"), content_type=content_type, charset="utf-8"
+            )
 
         return handle
 
     app = web.Application(middlewares=[guard])
     app.on_response_prepare.append(_add_headers)
-    app.router.add_get("/", page(pages.sessions))
-    app.router.add_get("/session", page(pages.session))
-    app.router.add_get("/text", page(pages.text, "text/plain"))
+    app.router.add_get("/", page(library.front))
+    app.router.add_get("/session", page(sessions.session))
+    app.router.add_get("/text", page(sessions.text, "text/plain"))
+    app.router.add_get("/image", page(sessions.image))
+    app.router.add_get("/saved", page(sessions.saved))
     for name, content_type in _ASSETS.items():
         app.router.add_get(f"/{name}", _asset(name, content_type))
     return app
+
+
+async def _send(request: web.Request, download: Download) -> web.StreamResponse:
+    response = web.StreamResponse(headers={"Content-Type": download.content_type})
+    await response.prepare(request)
+    while chunk := await asyncio.to_thread(next, download.chunks, b""):
+        await response.write(chunk)
+    return response
 
 
 async def _listen(runner: web.AppRunner, port: int) -> None:

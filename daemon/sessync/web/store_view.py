@@ -4,27 +4,22 @@ Everything here blocks, and is safe to call from several threads.
 """
 
 import contextlib
-import itertools
 import threading
 import weakref
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from sessync.errors import NoSuchSessionError
 from sessync.ops import view
 from sessync.ops.view import Checkout
-from sessync.store import lookup
 from sessync.store.branches import Branch
-from sessync.store.catalog import Card
-from sessync.store.history import Row, rows_of
-from sessync.store.names import Item, project_of, token
+from sessync.store.history import SHORT_ID, Row, rows_of
+from sessync.store.names import Item
 from sessync.store.objects import SessionObjects
 from sessync.store.store import Cache
 from sessync.store.tree import Tree
 from sessync.sync import find as finding
 from sessync.sync.local.host import Host
 
-_CARDS_KEPT = 20_000
-_CARDS_AT_ONCE = 100
 _SESSIONS_KEPT = 4
 _VERSIONS_KEPT = 2
 
@@ -40,6 +35,10 @@ class Session:
     """Whether it is the version that the session's id resumes on this host."""
     local_ids: dict[str, list[str]]
     checkout: Checkout
+    fetched: str
+    """Names the checkout, to get it again."""
+    has_grown: bool
+    """The checkout is one that was asked for again, and the branch has gone on since."""
 
 
 @dataclass(slots=True)
@@ -47,30 +46,22 @@ class _Downloads:
     lock: threading.Lock = field(default_factory=threading.Lock)
     listed: list[Item] | None = None
     tree: Tree = field(default_factory=Tree)
-    checkouts: Cache[Checkout] = field(default_factory=lambda: Cache(_VERSIONS_KEPT))
+    checkouts: Cache[tuple[Checkout, bytes]] = field(default_factory=lambda: Cache(_VERSIONS_KEPT))
+    """Each with the mark of its conversation."""
 
 
 class StoreView:
     def __init__(self, host: Host) -> None:
         self.host = host
-        self._cards: Cache[Card] = Cache(_CARDS_KEPT)
         self._sessions: Cache[_Downloads] = Cache(_SESSIONS_KEPT)
         self._lock = threading.Lock()
 
-    def cards(self) -> Iterator[Card]:
-        """Newest first, and read only as far as the caller goes."""
-        self.host.recheck_store()
-        store = self.host.store
-        found = lookup.newest_first(store)
-        while batch := {_key(names): names for names in itertools.islice(found, _CARDS_AT_ONCE)}:
-            unread = {names[0].session: k for k, names in batch.items() if not self._cards.get(k)}
-            for card in lookup.read_cards(store, [batch[key] for key in unread.values()]):
-                self._cards.put(unread[token(card.id), project_of(card.scope)], card, 1)
-            yield from filter(None, map(self._cards.get, batch))
+    def session(self, name: str, at: str | None, seen: str = "") -> Session:
+        """Of a damaged session, the sound part. ``tree.problems`` then says what is missing.
 
-    def session(self, name: str, at: str | None) -> Session:
-        """Of a damaged session, the sound part. ``tree.problems`` then says what is missing."""
-        found = finding.resolve(self.host, name)
+        The checkout named ``seen`` is used if it is still at hand.
+        """
+        found = self._resolve(name)
         objects = found.objects
         downloads = self._downloads(objects)
         with downloads.lock:
@@ -80,13 +71,31 @@ class StoreView:
             if not tree.conversations:
                 tree.require_sound(objects)
             branch = view.choose_branch(self.host, found, at, tree)
-            key = " ".join(one.tip.id for one in (branch, *branch.absorbed))
-            checkout = downloads.checkouts.get(key) or _check_out(objects, branch)
-            downloads.checkouts.put(key, checkout, 1)
+            tips = "-".join(one.tip.id[:SHORT_ID] for one in (branch, *branch.absorbed))
+            key = seen if downloads.checkouts.get(seen) else tips
+            kept = downloads.checkouts.get(key) or (
+                _check_out(objects, branch),
+                branch.summary.mark,
+            )
+            downloads.checkouts.put(key, kept, 1)
+        checkout, mark = kept
         usual = view.choose_branch(self.host, finding.Found(objects, objects.id), None, tree)
         held = view.local_ids(self.host, objects, tree.conversations)
         rows = rows_of(tree, ends={*held, branch.tip.id})
-        return Session(tree, rows, branch, branch is usual, held, checkout)
+        has_grown = mark != branch.summary.mark
+        return Session(tree, rows, branch, branch is usual, held, checkout, key, has_grown)
+
+    def _resolve(self, name: str) -> finding.Found:
+        try:
+            return finding.resolve(self.host, name)
+        except NoSuchSessionError:
+            self.host.recheck_store()
+            if self.host.store.id is None:
+                raise NoSuchSessionError(
+                    "There is no store at this address. Check the address, and that its disk is "
+                    "mounted. `sessync list` shows what a store holds."
+                ) from None
+            raise
 
     def _downloads(self, objects: SessionObjects) -> _Downloads:
         key = f"{objects.prefix}{objects.scope}"
@@ -96,14 +105,9 @@ class StoreView:
         return downloads
 
 
-def _key(names: lookup.Found) -> str:
-    """A card that changes gets a new name, so what is kept under this never goes stale."""
-    return " ".join(name.name for name in names)
-
-
 def _check_out(objects: SessionObjects, branch: Branch) -> Checkout:
     """The files go with the last reference, as a request may outlast the cache's, or at exit."""
     files = contextlib.ExitStack()
-    checkout = Checkout(files.enter_context(view.fetched(objects, branch)))
+    checkout = Checkout(files.enter_context(view.fetched(objects, branch, saved=True)))
     weakref.finalize(checkout, files.close)
     return checkout
