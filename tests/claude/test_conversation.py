@@ -87,6 +87,13 @@ def queued(name, parent):
     return linked("attachment", name, parent, attachment=attachment)
 
 
+def skill(name, parent):
+    skills = [{"name": "triage", "path": "projectSettings:triage", "content": f"W_{name}"}]
+    return linked(
+        "attachment", name, parent, attachment={"type": "invoked_skills", "skills": skills}
+    )
+
+
 def local(name, parent):
     content = f"<command-name>/W_{name}</command-name>"
     return linked("system", name, parent, subtype="local_command", content=content)
@@ -123,6 +130,7 @@ SHAPES = {
     "kept by a list": ([*CD, *compacted("d", preservedMessages=LISTED), user("e", "d")], "Scde"),
     "kept by its ends": ([*CD, *compacted("d", preservedSegment=SEGMENT), user("e", "S")], "Scde"),
     "kept, and no more": ([*CD, leaf("d"), *compacted("d", preservedMessages=LISTED)], "Scd"),
+    "a skill put back": ([*compacted("b"), user("c", "S"), skill("d", "c")], "Scd"),
     "a compaction of nothing known": ([leaf("b"), *compacted("lost"), user("e", "S")], "Se"),
     "a root beside the named leaf": ([leaf("b"), *turn("c", "d", None)], "ab"),
     "a rewind": ([*CD, leaf("b", explicit=True), leaf("b")], "ab"),

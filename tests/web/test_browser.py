@@ -20,7 +20,8 @@ MARKDOWN = """
 [d](/session) [e](//example.com)
 [safe](https://example.com/"onmouseover="ran=1) ![pixel](http://example.com/t.png)
 <vbscript:x>
-![data](data:image/png;base64,AAAA) <iframe src="http://example.com"></iframe> <style>*{top:0}</style>
+![data](data:image/png;base64,AAAA)
+<iframe src="http://example.com"></iframe> <style>*{top:0}</style>
 
 | <i>a | b |
 |--:|:-:|

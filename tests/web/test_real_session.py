@@ -55,7 +55,7 @@ def test_what_the_model_hears_is_shown(machines, model, world, get):
     machine, peer = machines(), world.host("a")
     project = machine.project()
     (project / ".claude/commands").mkdir(parents=True)
-    (project / ".claude/commands/triage.md").write_text("said-expansion $ARGUMENTS")
+    (project / ".claude/commands/triage.md").write_text("Triage\n\nsaid-expansion $ARGUMENTS")
 
     def resume(prompt, *flags):
         machine.claude(prompt, "--resume", SESSION, *flags, cwd=project)

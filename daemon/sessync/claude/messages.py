@@ -146,8 +146,8 @@ def is_shown(fields: Fields) -> bool:
             return not any(text_at(b, "text").startswith(_CAVEATS) for b in blocks_of(fields))
         case "user" | "assistant":
             return True
-        case "attachment":  # What was typed, or arrived, while a tool ran.
-            return object_at(fields, "attachment").get("type") == "queued_command"
+        case "attachment":
+            return bool(blocks_of(fields))
         case "system":
             return fields.get("subtype") == "local_command" and bool(_parts(fields))
     return False
@@ -166,7 +166,7 @@ def read_message(fields: Fields, number: int = 0, line: int = 0) -> Message:
 def blocks_of(fields: Fields) -> list[Fields]:
     match fields.get("type"):
         case "attachment":
-            return _blocks(object_at(fields, "attachment").get("prompt"))
+            return _attached(object_at(fields, "attachment"))
         case "system":
             return _blocks(fields.get("content"))
     return _blocks(object_at(fields, "message").get("content"))
@@ -210,7 +210,8 @@ def _asks(part: Part) -> bool:
 def _parts(fields: Fields) -> tuple[Part, ...]:
     is_users = fields.get("type") != "assistant"
     parts = [part for block in blocks_of(fields) for part in _parts_of(block, is_users=is_users)]
-    if is_users and (fields.get("isMeta") or object_at(fields, "attachment").get("isMeta")):
+    attachment = object_at(fields, "attachment")
+    if is_users and (fields.get("isMeta") or attachment.get("isMeta") or "skills" in attachment):
         return tuple(map(_as_added, parts))
     return tuple(parts)
 
@@ -220,6 +221,17 @@ def _as_added(part: Part) -> Part:
     if part.kind is PartKind.TEXT and part.form is Form.PLAIN:
         return replace(part, form=Form.REMINDER, label=part.label or "Added by Claude Code")
     return part
+
+
+def _attached(attachment: Fields) -> list[Fields]:
+    """The prompts among attachments. The rest tell the model of its surroundings."""
+    match attachment.get("type"):
+        case "queued_command":  # It was typed, or it arrived, while a tool ran.
+            return _blocks(attachment.get("prompt"))
+        case "invoked_skills":  # A compaction puts back the text of slash commands and skills.
+            skills = _blocks(attachment.get("skills"))
+            return [{"type": "text", "text": text_at(skill, "content")} for skill in skills]
+    return []
 
 
 def _blocks(content: object) -> list[Fields]:
