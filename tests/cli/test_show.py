@@ -100,6 +100,14 @@ def test_rewound_messages_are_counted_and_reached_by_all_or_by_uuid(world):
     sessync(a, "show", SESSION, "--message", "zz", status=3)
 
 
+def test_a_prompt_typed_during_a_call_is_a_place_to_fork(world):
+    queued = {"type": "queued_command", "prompt": "meanwhile"}
+    typed = line(type="attachment", uuid="q", parentUuid="m1", attachment=queued)
+    a = holding(world, talk("a", "b") + typed + entry("assistant", "end", "q", "c"))
+    copy = sessync(a, "fork", SESSION, "--at", "q").stdout.strip()
+    assert texts(a, name=copy) == ["a", "b", "meanwhile"]
+
+
 def test_verbose_prints_all_of_a_saved_output(world):
     preview = f"Full output saved to: /p/{SESSION}/tool-results/x.txt\n\nPreview: start"
     steps = call("c", "Bash"), result("c", f"<persisted-output>\n{preview}\n</persisted-output>")

@@ -211,4 +211,16 @@ def test_searches_side_by_side_build_one_index(world):
     with ThreadPoolExecutor(4) as pool:
         answers = pool.map(lambda _: search(reader.host, "word", Query()), range(4))
     assert [len(answer.hits) for answer in answers] == [2] * 4
-    assert reader.host.backend.requests["get"] <= 4 + 1, "Each reads the card, and one the commit"
+    assert reader.host.backend.requests["get"] == 2, "One card and one commit"
+
+
+def test_the_index_may_be_removed_while_it_is_built(world):
+    reader, removals = reader_of(world, talk("word")), []
+
+    def remove_once(_done, _total):
+        if not removals:
+            removals.append(file_of(reader.host).remove())
+
+    assert len(search(reader.host, "word", Query(), on_progress=remove_once).hits) == 1
+    assert removals == [True]
+    assert found(reader, "word", "--offline") == ["word"]

@@ -148,13 +148,14 @@ def _place(hit: SearchHit) -> list[str]:
     given = {
         "--at": hit.at and hit.at[:SHORT_ID],
         "--agent": hit.agent,
-        "--message": hit.message and _short(hit.message),
+        "--message": hit.message,
     }
     return [word for flag, value in given.items() if value for word in (flag, value)]
 
 
 def _command(verb: str, session: str, flags: list[str]) -> str:
-    words = [*flags, "--", session] if session.startswith("-") else [_short(session), *flags]
+    """Ids are whole, since ids that a program chose may all start alike."""
+    words = [*flags, "--", session] if session.startswith("-") else [session, *flags]
     return plain(shlex.join(["sessync", verb, *words]))
 
 

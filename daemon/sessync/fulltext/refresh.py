@@ -23,7 +23,10 @@ _SAVE_SECONDS = 1
 
 
 def refresh(host: Host, index: Index, on_progress: Progress) -> dict[str, Entry]:
-    """Return the index's entries. What was read is kept even if this fails or is interrupted."""
+    """Return the index's entries. What was read is kept even if this fails or is interrupted.
+
+    The caller keeps other refreshes out.
+    """
     started, cache = host.clock(), CatalogCache(host)
     stored, entries = _stored(cache), index.entries()
     if entries and not stored:
@@ -31,11 +34,7 @@ def refresh(host: Host, index: Index, on_progress: Progress) -> dict[str, Entry]
         if host.store.id is None:  # As when its disk isn't mounted: no reason to drop the index.
             raise StoreUnavailableError("The store is missing, or was emptied.")
     if entries.keys() != stored.keys() or _changed(stored, entries):
-        with host.db.locked("", "search"):
-            # Another process may have done the work meanwhile, from a later listing.
-            if (latest := index.entries()) != entries:
-                stored = _stored(cache)
-            _Update(host, index, on_progress).run(stored, latest, cache)
+        _Update(host, index, on_progress).run(stored, entries, cache)
         entries = index.entries()
     index.mark_current(started)
     return entries

@@ -1,5 +1,6 @@
 """Answer a search from the index, after bringing that up to date if the store can be reached."""
 
+import contextlib
 import functools
 import heapq
 import sqlite3
@@ -105,7 +106,9 @@ def search(
             warnings=(*warnings, *_damage(wanted)),
         )
 
-    return file_of(host).use(answer)
+    # Taken before the file is opened, which may be replaced during the wait.
+    with contextlib.nullcontext() if offline else host.db.locked("", "search"):
+        return file_of(host).use(answer)
 
 
 def needle_of(text: str) -> str:
