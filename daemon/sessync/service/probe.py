@@ -13,7 +13,7 @@ from sessync.config import load_settings
 from sessync.errors import SessyncError, StoreUnavailableError
 from sessync.service.client import call_at
 from sessync.sync.local.state_dir import DAEMON_LOCK, socket_in
-from sessync.system.threads import Backoff
+from sessync.system.threads import retry_until
 
 _REPLY_SECONDS = 600
 
@@ -24,17 +24,16 @@ _REPLY_SECONDS = 600
 @click.option("--retry", default=0.0, metavar="SECONDS", help="Wait out an outage for this long.")
 def command(method: str, path: str, retry: float) -> None:
     """Print the daemon's reply, or its error with exit status 1, as a health check must."""
-    deadline, backoff = time.monotonic() + retry, Backoff(5)
-    while True:
-        try:
-            click.echo(json.dumps(_call(method.upper(), path)))
-        except SessyncError as error:
-            if isinstance(error, StoreUnavailableError) and time.monotonic() < deadline:
-                time.sleep(backoff.next())
-                continue
-            click.echo(f"sessync: {error}", err=True)
-            sys.exit(1)
-        return
+    try:
+        reply = retry_until(
+            time.monotonic() + retry,
+            lambda: _call(method.upper(), path),
+            lambda error: isinstance(error, StoreUnavailableError),
+        )
+    except SessyncError as error:
+        click.echo(f"sessync: {error}", err=True)
+        sys.exit(1)
+    click.echo(json.dumps(reply))
 
 
 def _call(method: str, path: str) -> object:

@@ -302,7 +302,7 @@ def test_a_follower_catches_up_within_a_minute_of_a_full_disk(world, pair):
     a.ask("more")
     a.sync()
     with mock.patch("os.fsync", side_effect=OSError(errno.ENOSPC, "No space left on device")):
-        follow_for(world, follower, 1200)
+        follow_for(world, follower, 900)
     flush(b.host)
     assert "No space" in read_status(b.host).failing[SESSION].message
 
@@ -318,7 +318,7 @@ def test_a_follower_catches_up_within_a_minute_of_a_gap_in_the_chain(world, pair
         a.ask(text)
         a.sync()
     data = world.backend.objects.pop(name := world.segments()[1])
-    follow_for(world, follower, 1200)
+    follow_for(world, follower, 900)
     assert SESSION in read_status(b.host).failing
 
     world.backend.objects[name] = data
