@@ -7,7 +7,16 @@ from functools import partial
 from bench.lab import Trial
 from bench.link import Shape
 from bench.results import Figure
-from bench.rows import crowd, daemon_costs, huge, lag, long_session, many_sessions, start_up
+from bench.rows import (
+    crowd,
+    daemon_costs,
+    finding,
+    huge,
+    lag,
+    long_session,
+    many_sessions,
+    start_up,
+)
 from bench.workloads import OLDER
 
 _BOTH_LINKS = Shape.CAPPED, Shape.UNCAPPED
@@ -45,6 +54,9 @@ ROWS = {
     "busy": Row(lag.busy),
     "write": Row(long_session.write, (Shape.INSTANT,)),
     "lookups": Row(crowd.lookups),
+    "cached-list": Row(finding.cached_list),
+    "search": Row(finding.search),
+    "search-3500": Row(partial(finding.search, times=10)),
     "idle": Row(crowd.idle),
     "idle-night": Row(daemon_costs.idle_night, (Shape.INSTANT,)),
     "follower": Row(daemon_costs.new_follower, (Shape.INSTANT,)),
