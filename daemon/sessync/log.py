@@ -27,6 +27,11 @@ def configure(level: str = "info", *, as_json: bool = False) -> None:
     _processors.cache_clear()
 
 
+def is_configured() -> bool:
+    """Whether events go to stderr, as in sessync's own commands."""
+    return _level is not None
+
+
 def debug(event: str, **facts: object) -> None:
     _emit(logging.DEBUG, event, facts)
 

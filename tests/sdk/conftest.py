@@ -14,6 +14,7 @@ def world(tmp_path, monkeypatch):
     """Every adapter in the test uses this world's store."""
     world = World(tmp_path)
     monkeypatch.setattr(blocking_store, "connect", lambda _settings: world.backend)
+    monkeypatch.setattr("sessync.log._level", None)  # As in a program that only imports sessync.
     yield world
     world.close()
 

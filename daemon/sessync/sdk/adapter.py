@@ -1,8 +1,10 @@
 """The async face of the adapter. All I/O runs in worker threads, under asyncio or trio."""
 
+import weakref
 from collections.abc import Callable
 from typing import Self, TypeVar, TypeVarTuple, Unpack, cast
 
+import anyio
 import anyio.to_thread
 from claude_agent_sdk import (
     SessionKey,
@@ -13,16 +15,21 @@ from claude_agent_sdk import (
     SessionSummaryEntry,
 )
 
+from sessync import log
 from sessync.api import Options, PathLike, directory
 from sessync.claude.files import TRANSCRIPT
 from sessync.config import load_settings
+from sessync.errors import SessyncError, StoreUnavailableError
 from sessync.sdk.batch import Batch
-from sessync.sdk.blocking_store import Sessions, Slot
+from sessync.sdk.blocking_store import Sessions
 from sessync.sdk.contents import Entry
+from sessync.sdk.slot import Slot
 from sessync.sdk.subpaths import path_of
 
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
+
+_CLOSE_SECONDS = 60
 
 
 class SessyncStore(SessionStore):
@@ -46,11 +53,12 @@ class SessyncStore(SessionStore):
     ) -> None:
         settings = load_settings(store=store, **options)
         self._sessions = Sessions(settings, None if cwd is None else directory(cwd), any_project)
+        weakref.finalize(self, self._sessions.backlog.owner_dropped)
 
     async def append(self, key: SessionKey, entries: list[SessionStoreEntry]) -> None:
         """Return once the entries are durable. Those whose ``uuid`` is stored are dropped.
 
-        A batch that fails in an outage, or is cancelled, goes with the session's next one.
+        A batch that fails in an outage, or is cancelled, is kept and sent once the store is back.
         """
         if entries:
             batch = Batch(path_of(key.get("subpath")), cast(list[Entry], list(entries)))
@@ -78,26 +86,50 @@ class SessyncStore(SessionStore):
     async def list_subkeys(self, key: SessionListSubkeysKey) -> list[str]:
         return await _run(self._sessions.subpaths, self._slot(key))
 
+    async def flush(self, session_id: str | None = None) -> bool:
+        """Send what waits. Return whether every entry given so far, or one session's, is stored."""
+        if failure := await _run(self._sessions.backlog.flush, session_id):
+            log.warning("entries are not stored", error=str(failure))
+        return failure is None
+
     async def aclose(self) -> None:
-        """Release threads and connections now, rather than when the object is collected."""
-        await _run(self._sessions.close)
+        """Send what waits, and release threads and connections.
+
+        If anything is not stored, the error names it. What can still be sent is tried again.
+        """
+        with anyio.move_on_after(_CLOSE_SECONDS, shield=True):
+            return await _run(self._sessions.close)
+        raise StoreUnavailableError(
+            f"The store did not answer within {_CLOSE_SECONDS} s, so the last entries may not be "
+            "stored yet. Call flush() to try again."
+        )
 
     async def __aenter__(self) -> Self:
         return self
 
-    async def __aexit__(self, *_: object) -> None:
-        await self.aclose()
+    async def __aexit__(
+        self, _kind: object = None, raised: BaseException | None = None, _traceback: object = None
+    ) -> None:
+        """An exception that is leaving the block stays the one raised, and gains a note."""
+        try:
+            await self.aclose()
+        except SessyncError as failure:
+            if raised is None:
+                raise
+            raised.add_note(f"sessync: {failure}")
 
     def _slot(self, key: SessionKey | SessionListSubkeysKey) -> Slot:
         return self._sessions.slot(key["project_key"], key["session_id"])
 
     async def _write(self, key: SessionKey, batch: Batch) -> None:
         slot = self._slot(key)
-        ticket = slot.queue.enter(batch)  # Before the first await, so in the order of the calls.
+        ticket = self._sessions.enter(slot, batch)  # Before any await, so in the calls' order.
         try:
             await _run(self._sessions.write, slot, ticket)
-        except BaseException:
-            ticket.is_abandoned = True
+        except BaseException as error:
+            if ticket.loss and error is ticket.error:
+                ticket.loss.is_known = not isinstance(error, StoreUnavailableError)
+            self._sessions.backlog.abandon(ticket)
             raise
 
 

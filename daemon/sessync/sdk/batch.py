@@ -38,6 +38,11 @@ class Batch:
         found = (entry.get("cwd") for entry in self.entries)
         return next((cwd for cwd in found if isinstance(cwd, str) and _is_directory(cwd)), None)
 
+    @property
+    def size(self) -> int:
+        """Roughly its bytes as JSON. It reads every entry."""
+        return len(repr(self.entries))
+
     def has(self, *types: str) -> bool:
         return any(entry.get("type") in types for entry in self.entries)
 

@@ -4,39 +4,52 @@ import contextlib
 import json
 import threading
 import weakref
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import ParamSpec, TypeVar
 
 import zstandard
 from claude_agent_sdk import SessionSummaryEntry
 
 from sessync.backends.connect import connect
-from sessync.errors import DamagedError, UsageError
+from sessync.errors import DamagedError, SessyncError, UsageError
+from sessync.sdk.backlog import Backlog, report_loss
+from sessync.sdk.batch import Batch
 from sessync.sdk.contents import Entry, entries_in, folded
 from sessync.sdk.listing import Listed, list_under
-from sessync.sdk.queue import Ticket, WriteQueue
+from sessync.sdk.queue import Ticket
 from sessync.sdk.session import Session, Version, version_of
+from sessync.sdk.slot import Slot
 from sessync.sdk.tenants import Access
 from sessync.settings import Settings
 from sessync.store import catalog
 from sessync.store.objects import SessionObjects
 from sessync.store.store import Cache, Store
 
+P = ParamSpec("P")
+T = TypeVar("T")
+
 CACHE_BYTES = 32 << 20
 SUMMARIES_READ = 32
 """In one listing, at most this many sessions are read for want of a summary on their card."""
 _OVERHEAD_BYTES = 8 << 10
 _READERS = 4
+_REQUESTS_AT_ONCE = 32
 
 
-class Slot:
-    """There is one for each session in use, so its lock orders all work on that session."""
+class _Pool(ThreadPoolExecutor):
+    """Works in the caller's thread once it is shut down, as every pool is when Python exits."""
 
-    def __init__(self, project_key: str, session_id: str) -> None:
-        self.project_key, self.id = project_key, session_id
-        self.name = repr((project_key, session_id))
-        self.queue, self.lock = WriteQueue(), threading.Lock()
-        self.session: Session | None = None
+    def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
+        try:
+            return super().submit(fn, *args, **kwargs)
+        except RuntimeError:
+            outcome: Future[T] = Future()
+        try:
+            outcome.set_result(fn(*args, **kwargs))
+        except Exception as error:
+            outcome.set_exception(error)
+        return outcome
 
 
 class Sessions:
@@ -48,20 +61,35 @@ class Sessions:
         self._recent: Cache[Slot] = Cache(CACHE_BYTES)
         self._subpaths: Cache[tuple[Version, dict[str, bytes]]] = Cache(CACHE_BYTES)
         self._summaries: Cache[bytes] = Cache(CACHE_BYTES // 4)
+        self.backlog = Backlog(self._send)
 
     def slot(self, project_key: str, session_id: str) -> Slot:
         """Does no I/O."""
         if not session_id:
             raise UsageError("The session id is empty. Check where it comes from.")
         with self._guard:
-            return self._slots.setdefault((project_key, session_id), Slot(project_key, session_id))
+            new = Slot(project_key, session_id, report_loss)
+            return self._slots.setdefault((project_key, session_id), new)
+
+    def enter(self, slot: Slot, batch: Batch) -> Ticket:
+        """Put a batch in line, with no I/O. Follow with ``write``, or ``backlog.abandon``."""
+        ticket = slot.queue.enter(batch)
+        self.backlog.review(slot)
+        return ticket
 
     def write(self, slot: Slot, ticket: Ticket) -> None:
-        with self._using(slot) as session:
-            slot.queue.drain(ticket, session.write)
+        """Return once the batch is durable. After an outage's error it stays in line."""
+        try:
+            self._send(slot, ticket)
+        except SessyncError as error:
+            self.backlog.keep(slot, ticket, error)
+            raise
+        if ticket.error:
+            raise ticket.error
 
     def load(self, slot: Slot, subpath: str | None) -> list[Entry]:
         with self._using(slot) as session:
+            slot.queue.drain(session.write)
             objects = session.find()
             if subpath is not None:
                 packed = self._by_subpath(slot, session, objects).get(subpath)
@@ -76,7 +104,7 @@ class Sessions:
 
     def delete(self, slot: Slot) -> None:
         with self._using(slot) as session:
-            slot.queue.drop_abandoned()
+            slot.queue.forget()
             self._subpaths.drop(slot.name)
             session.delete()
 
@@ -104,6 +132,18 @@ class Sessions:
         return summaries
 
     def close(self) -> None:
+        """Send what waits, and release the store. Fails if anything is not stored."""
+        failure = self.backlog.flush(known=False)
+        if not self.backlog.is_waiting:
+            self._release()
+        if failure:
+            raise failure
+
+    def _send(self, slot: Slot, last: Ticket | None = None) -> None:
+        with self._using(slot) as session:
+            slot.queue.drain(session.write, last)
+
+    def _release(self) -> None:
         with self._opening:
             access, self._opened = self._opened, None
             self._recent = Cache(CACHE_BYTES)
@@ -115,7 +155,8 @@ class Sessions:
     def _access(self) -> Access:
         with self._opening:
             if self._opened is None:
-                store = Store(self._settings, connect(self._settings))
+                pool = _Pool(_REQUESTS_AT_ONCE, "sessync-io")
+                store = Store(self._settings, connect(self._settings), pool)
                 self._opened = Access(self._settings, store, self._cwd, self._any_project)
             return self._opened
 
@@ -127,6 +168,7 @@ class Sessions:
                     slot.session = Session(self._access, slot.project_key, slot.id)
                 yield slot.session
             finally:
+                self.backlog.review(slot)
                 weight = _OVERHEAD_BYTES + slot.queue.weight
                 weight += slot.session.weight if slot.session else 0
                 self._recent.put(slot.name, slot, min(weight, CACHE_BYTES))

@@ -8,6 +8,7 @@ from claude_agent_sdk import SessionSummaryEntry
 from sessync.store import cards, catalog
 from sessync.store.branches import Branch
 from sessync.store.cards import CardState
+from sessync.store.commit import ROOT
 from sessync.store.objects import Node, SessionObjects
 
 _RECENT_CARDS = 100
@@ -20,13 +21,25 @@ class Announcer:
         self._last: CardState | None = None
         self._said: tuple[bytes, bytes] | None = None
 
+    def before_commit(
+        self, objects: SessionObjects, branch: Branch, summary: SessionSummaryEntry | None, now: int
+    ) -> None:
+        """After a pause, have followers watch the session, in case no card follows the commit."""
+        tip = branch.tip
+        if tip.id == ROOT or summary is None:
+            return
+        self._last = self._last or CardState(objects=_left_by_earlier_runs(objects, tip))
+        if self._last.has_lapsed(now / 1000):
+            card = cards.card_for(tip, branch.labelled, sdk_summary=_encoded(summary))
+            self._last, self._said = cards.repeat(objects, card, self._last, now / 1000), None
+
     def publish(
         self, objects: SessionObjects, branch: Branch, summary: SessionSummaryEntry
     ) -> bool:
         """Write a card if one is due or the SDK's summary has changed. Return whether it did."""
-        tip, data = branch.tip, json.dumps(summary["data"]).encode()
+        tip, data = branch.tip, _encoded(summary)
         said, now = (data, branch.summary.prompt_mark), tip.header.time / 1000
-        last = self._last or CardState(objects=_left_by_earlier_runs(objects, tip))
+        last = self._last or CardState()
         if branch.summary.messages and said == self._said and not last.is_due(branch.summary, now):
             return False
         card = cards.card_for(tip, branch.labelled, sdk_summary=data)
@@ -34,10 +47,12 @@ class Announcer:
         return True
 
 
+def _encoded(summary: SessionSummaryEntry) -> bytes:
+    return json.dumps(summary["data"]).encode()
+
+
 def _left_by_earlier_runs(objects: SessionObjects, tip: Node) -> tuple[str, ...]:
-    """The adapter's cards for this commit's ancestors. Each new process would otherwise add one."""
-    if tip.header.depth == 1:
-        return ()
+    """The adapter's cards up to this commit. Each new process would otherwise add one."""
     store = objects.store
     ancestors = {step.last[:8] for step in objects.chain(tip.id, tip.header.depth)}
     prefix = catalog.name_prefix(store, tip.header.origin.folder)

@@ -109,6 +109,8 @@ class Session:
         index, self._unconfirmed, self._current_at = plan.index, plan, None
         new = batch.new_entries(index)
         if changes := list(batch.changes(index, new)):
+            base = Branch(index.tip, absorbed=index.absorbed)
+            self._announcer.before_commit(objects, base, index.sdk_summary, plan.now)
             writer = CommitWriter(objects, index.tip, plan.now, with_fields(origin=plan.origin))
             for path, data in index.borrowed.items():
                 writer.add_chunks(Record(path, keep=0), [data])

@@ -1,0 +1,20 @@
+"""The place in memory of a session that is in use."""
+
+import threading
+from collections.abc import Callable
+
+from sessync.sdk.queue import Loss, WriteQueue
+from sessync.sdk.session import Session
+
+
+class Slot:
+    """There is one for each session in use, so its lock orders all work on that session."""
+
+    def __init__(
+        self, project_key: str, session_id: str, on_loss: Callable[[str, Loss], None]
+    ) -> None:
+        self.project_key, self.id = project_key, session_id
+        self.name = repr((project_key, session_id))
+        self.queue = WriteQueue(lambda loss: on_loss(session_id, loss))
+        self.lock = threading.Lock()
+        self.session: Session | None = None
