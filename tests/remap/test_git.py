@@ -1,8 +1,9 @@
 import codecs
+import shutil
 
 import pytest
 
-from sessync.remap.git import Checkout, find_checkout, normalise_remote
+from sessync.remap.git import find_checkout, normalise_remote
 from tests.cases.local_host import REMOTE
 from tests.support.machine import Machine
 
@@ -46,20 +47,25 @@ def test_spellings_of_a_remote_are_equal_and_hold_no_credentials(expected, spell
     assert [normalise_remote(url) for url in spellings] == [expected] * len(spellings)
 
 
+def facts(directory):
+    checkout = find_checkout(directory)
+    return checkout.top, checkout.main_root, checkout.remotes, checkout.branch, checkout.head
+
+
 def test_it_reads_what_git_would_say(machine):
     top = machine.project("app", REMOTE)
     machine.git("remote", "add", "aaa", "../upstream", cwd=top)
     head = machine.git("rev-parse", "HEAD", cwd=top)
     remotes = ("example.com/team/app", str(machine.home / "upstream"))
-    assert find_checkout(machine.project("app/a/b")) == Checkout(top, top, remotes, "main", head)
+    assert facts(machine.project("app/a/b")) == (top, top, remotes, "main", head)
 
     worktree = machine.home / "tree"
     machine.git("worktree", "add", "-b", "fix/it", worktree, cwd=top)
     machine.git("pack-refs", "--all", cwd=top)
-    assert find_checkout(worktree) == Checkout(worktree, top, remotes, "fix/it", head)
+    assert facts(worktree) == (worktree, top, remotes, "fix/it", head)
 
     machine.git("switch", "--detach", cwd=top)
-    assert find_checkout(top) == Checkout(top, top, remotes, "", head)
+    assert facts(top) == (top, top, remotes, "", head)
 
 
 def test_a_config_edited_by_hand_gives_the_same_remote(machine):
@@ -80,3 +86,12 @@ def test_a_config_edited_by_hand_gives_the_same_remote(machine):
 def test_a_missing_directory_is_in_no_checkout(machine):
     assert find_checkout(machine.project("app", REMOTE) / "gone") is None
     assert find_checkout("") is None
+
+
+def test_a_stamp_stays_with_a_clone_and_its_worktrees_and_no_copy_has_it(machine):
+    top = machine.project("app", REMOTE)
+    stamp = find_checkout(top).stamp
+    moved = top.rename(top.with_name("moved"))
+    machine.git("worktree", "add", "../tree", cwd=moved)
+    assert find_checkout(moved).stamp == find_checkout(top.with_name("tree")).stamp == stamp
+    assert find_checkout(shutil.copytree(moved, top)).stamp not in ("", stamp)

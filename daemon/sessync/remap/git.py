@@ -1,8 +1,11 @@
 """Facts about a git checkout, read from its files: a sidecar has no git, and a spawn is slow."""
 
+import contextlib
+import hashlib
 import os
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 
 _SECTION = re.compile(r'\s*\[(?:remote\s+"(.+?)"|[^\]]*)\]', re.IGNORECASE)
@@ -16,6 +19,8 @@ _RESPELLINGS = (
     (r"^([^/]+)/scm/([^/]+/[^/]+)$", r"\1/\2"),  # Bitbucket Data Center
 )
 _MAX_REMOTES = 4
+_BORROWED_REMOTES = ("upstream", "template")
+_CHECKOUT_DEPTH = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +32,15 @@ class Checkout:
     """Normalised, with ``origin`` first."""
     branch: str
     head: str
+    urls: tuple[str, ...] = field(repr=False)
+    """The remotes as they are written, which may be with credentials."""
+    lacks_origin: bool
+    """Its first remote is named as another project's is, such as ``upstream``."""
+    git_dir: Path
+    common_dir: Path
+    """What a repository's worktrees share."""
+    stamp: str
+    """Tells this clone from all others, and stays the same when it is moved on its disk."""
 
 
 def find_checkout(directory: str | Path) -> Checkout | None:
@@ -40,6 +54,50 @@ def find_checkout(directory: str | Path) -> Checkout | None:
     except OSError:
         pass
     return None
+
+
+def repositories_below(folder: Path, depth: int = _CHECKOUT_DEPTH) -> Iterator[Path]:
+    """The checkouts in a folder, down to so many levels. None is searched for further ones."""
+    for child in folder.glob("[!.]*/") if depth else ():
+        if os.path.exists(child / ".git"):
+            yield child
+        else:
+            yield from repositories_below(child, depth - 1)
+
+
+def worktrees_of(common_dir: Path) -> list[Path]:
+    """The linked worktrees that a repository lists. They may have been removed by hand."""
+    with contextlib.suppress(OSError):
+        links = sorted(common_dir.glob("worktrees/*/gitdir"))
+        return [Path(os.path.realpath(link.parent / _text(link))).parent for link in links]
+    return []
+
+
+def memory_root(checkout: Checkout) -> Path:
+    """The folder that Claude Code names a checkout's memory for.
+
+    A linked worktree has its main checkout's, or its bare repository's. One that its repository
+    doesn't link back to, as after a move or in a container, has its own. Symlinks stay unresolved.
+    """
+    top = checkout.top
+    if checkout.git_dir.parent != checkout.common_dir / "worktrees":
+        return top
+    with contextlib.suppress(OSError):
+        own = top / _text(top / ".git").removeprefix("gitdir:").strip()
+        if os.path.realpath(own / _text(own / "gitdir")) == os.path.realpath(top / ".git"):
+            common = Path(os.path.normpath(own / _text(own / "commondir")))
+            return common.parent if common.name == ".git" else common
+    return top
+
+
+def ssh_address(url: str) -> tuple[str, str] | None:
+    """The host and path of a remote that git would reach through SSH."""
+    url = url.strip()
+    if match := _URL.fullmatch(url):
+        match = match if "ssh" in url.partition("://")[0].lower().split("+") else None
+    else:
+        match = _SCP_LIKE.fullmatch(url)
+    return (match[1], match[2].strip("/")) if match else None
 
 
 def normalise_remote(url: str) -> str:
@@ -64,10 +122,35 @@ def _read_checkout(top: Path) -> Checkout:
         branch = ref.removeprefix("refs/heads/").removeprefix(".invalid")  # reftable's stand-in
         head = _text(common / ref) or _packed(common, ref)
     main_root = common.parent if common.name == ".git" and common != own.resolve() else top
-    return Checkout(top, main_root, _remotes(_text(common / "config"), main_root), branch, head)
+    urls = _urls(_text(common / "config"), main_root)
+    remotes: dict[str, str] = {}
+    for url in urls.values():
+        if (remote := normalise_remote(url)) and len(remotes) < _MAX_REMOTES:
+            remotes.setdefault(remote, url)
+    return Checkout(
+        top,
+        main_root,
+        tuple(remotes),
+        branch,
+        head,
+        urls=tuple(remotes.values()),
+        lacks_origin=next(iter(urls), None) in _BORROWED_REMOTES,
+        git_dir=own,
+        common_dir=common,
+        stamp=_stamp(common),
+    )
 
 
-def _remotes(config: str, root: Path) -> tuple[str, ...]:
+def _stamp(common_dir: Path) -> str:
+    """Git writes ``description`` once. An inode alone won't do: the next clone may reuse it."""
+    with contextlib.suppress(OSError):
+        info = (common_dir / "description").stat()
+        return hashlib.sha256(f"{info.st_ino} {info.st_mtime_ns}".encode()).hexdigest()[:16]
+    return ""
+
+
+def _urls(config: str, root: Path) -> dict[str, str]:
+    """Each remote's first URL by its name, with ``origin`` first."""
     urls: dict[str, str] = {}
     remote = None
     for line in config.splitlines():
@@ -77,9 +160,7 @@ def _remotes(config: str, root: Path) -> tuple[str, ...]:
             url = setting[1] or setting[2] or ""
             # Unresolved, `../upstream` would make one project of all that use the name.
             urls.setdefault(remote, os.path.normpath(root / url) if url.startswith(".") else url)
-    names = sorted(urls, key=lambda name: (name != "origin", name))
-    remotes = dict.fromkeys(normalise_remote(urls[name]) for name in names)
-    return tuple(filter(None, remotes))[:_MAX_REMOTES]
+    return {name: urls[name] for name in sorted(urls, key=lambda name: (name != "origin", name))}
 
 
 def _packed(git_dir: Path, ref: str) -> str:

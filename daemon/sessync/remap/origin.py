@@ -8,6 +8,7 @@ import msgspec
 
 from sessync.claude.folders import folder_name
 from sessync.remap import paths
+from sessync.remap.aliases import resolved_remotes
 from sessync.remap.git import find_checkout
 from sessync.remap.lines import Role
 from sessync.settings import Settings
@@ -37,6 +38,14 @@ class Origin(msgspec.Struct, frozen=True, omit_defaults=True):
     branch: str = ""
     head: str = ""
     from_sdk: bool = False
+    resolved: tuple[str, ...] = ()
+    """Each of ``remotes`` with its aliases resolved. Version 0.1 leaves it empty."""
+    lacks_origin: bool = False
+    """The first remote is named as another project's is, such as ``upstream``."""
+    stamp: str = ""
+    """Tells one clone from all others, wherever it is moved on its disk."""
+    memory_dir: str = ""
+    """Where Claude Code keeps the memory, unless that is in the folder of ``root`` or ``cwd``."""
 
     @property
     def home_relative(self) -> list[str] | None:
@@ -88,8 +97,17 @@ def describe(
             remotes=checkout.remotes,
             branch=checkout.branch,
             head=checkout.head,
+            resolved=resolved_remotes(checkout, settings.home),
+            lacks_origin=checkout.lacks_origin,
+            stamp=checkout.stamp,
         )
     return origin
+
+
+def with_repository(origin: Origin, known: Origin) -> Origin:
+    """An origin whose directory shows no repository, with the one that ``known`` has."""
+    fields = ("root", "subdir", "remotes", "resolved", "lacks_origin", "stamp", "memory_dir")
+    return msgspec.structs.replace(origin, **{name: getattr(known, name) for name in fields})
 
 
 def arrive(source: Origin, here: Origin, rules: _Rules, known_dirs: tuple[str, ...] = ()) -> Origin:
@@ -183,7 +201,8 @@ def _surroundings(source: Origin, here: Origin, cwd: str) -> list[tuple[str, str
     """Rules for the checkout, config dir and home around a project that is at ``cwd`` here."""
     below_root = paths.relative(source.cwd, source.root)
     root = paths.strip_suffix(cwd, below_root) if below_root is not None else None
-    is_same_repository = set(source.remotes) & set(here.remotes) or source.remotes == here.remotes
+    shared = {*source.remotes, *source.resolved} & {*here.remotes, *here.resolved}
+    is_same_repository = shared or source.remotes == here.remotes
     if not root and cwd == here.cwd and is_same_repository:
         root = here.root
     return [
