@@ -1,6 +1,7 @@
 import pytest
 
-from sessync.sdk import SessyncStore, blocking_store
+from sessync.ops.session_store import blocking_store
+from sessync.sdk import SessyncStore
 from tests.support.world import World
 
 

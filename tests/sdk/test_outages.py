@@ -10,7 +10,8 @@ import anyio
 import pytest
 
 from sessync import DamagedError, StoreUnavailableError, UsageError
-from sessync.sdk import SessyncStore, blocking_store, session
+from sessync.ops.session_store import blocking_store, session
+from sessync.sdk import SessyncStore
 from sessync.sync.pull.follow import Follower
 from tests.support.wait import wait_until
 from tests.support.world import SESSION, Crash
@@ -101,7 +102,7 @@ async def test_a_resume_in_the_same_process_hears_what_was_waiting(store, world)
 
 
 async def test_a_store_that_stays_open_sends_it_with_no_further_call(store, world, monkeypatch):
-    monkeypatch.setattr("sessync.sdk.backlog.FIRST_RETRY_SECONDS", 0.01)
+    monkeypatch.setattr("sessync.ops.session_store.backlog.FIRST_RETRY_SECONDS", 0.01)
     with outage(world):
         await refused(store, [note(1)])
 
@@ -121,7 +122,7 @@ async def test_a_long_outage_drops_nothing(store, world, other):
 async def test_past_the_limit_the_oldest_stay_and_errors_name_the_rest(
     store, world, other, monkeypatch
 ):
-    monkeypatch.setattr("sessync.sdk.backlog.MAX_WAITING_BYTES", 1000)
+    monkeypatch.setattr("sessync.ops.session_store.backlog.MAX_WAITING_BYTES", 1000)
     with outage(world):
         await refused(store, [note(1)])
         for _ in range(3):
@@ -189,7 +190,9 @@ async def test_a_batch_that_is_cancelled_before_it_starts_is_sent_on_close(store
 
 
 def test_a_store_that_is_dropped_warns_and_goes_on_trying(world, monkeypatch, recwarn):
-    monkeypatch.setattr("sessync.sdk.backlog.FIRST_RETRY_SECONDS", 0.05, raising=False)
+    monkeypatch.setattr(
+        "sessync.ops.session_store.backlog.FIRST_RETRY_SECONDS", 0.05, raising=False
+    )
     with outage(world):
         asyncio.run(refused(SessyncStore(), [note(1)]))
         wait_until(lambda: (gc.collect(), recwarn.list)[1])

@@ -7,7 +7,8 @@ from sessync import UsageError
 from sessync.claude.folders import folder_name
 from sessync.ops import label
 from sessync.ops.fork import fork
-from sessync.sdk import SessyncStore, blocking_store
+from sessync.ops.session_store import blocking_store
+from sessync.sdk import SessyncStore
 from sessync.sync.find import Query, list_sessions, resolve
 from tests.support.world import SESSION, entries
 

@@ -13,9 +13,9 @@ from sessync.claude.files import TRANSCRIPT
 from sessync.claude.folders import folder_name
 from sessync.errors import DamagedError, StoreUnavailableError
 from sessync.ops.ref_job import RefJob
-from sessync.sdk import session as sdk
-from sessync.sdk.batch import Batch
-from sessync.sdk.tenants import Access
+from sessync.ops.session_store import session as sdk
+from sessync.ops.session_store.access import Access
+from sessync.ops.session_store.batch import Batch
 from sessync.store.objects import all_objects
 from sessync.sync.local.database import Database
 from sessync.sync.memory.bindings import bindings

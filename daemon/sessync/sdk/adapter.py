@@ -20,11 +20,11 @@ from sessync.api import Options, PathLike, directory
 from sessync.claude.files import TRANSCRIPT
 from sessync.config import load_settings
 from sessync.errors import SessyncError, StoreUnavailableError
-from sessync.sdk.batch import Batch
-from sessync.sdk.blocking_store import Sessions
-from sessync.sdk.contents import Entry
-from sessync.sdk.slot import Slot
-from sessync.sdk.subpaths import path_of
+from sessync.ops.session_store.batch import Batch
+from sessync.ops.session_store.blocking_store import Sessions
+from sessync.ops.session_store.contents import Entry
+from sessync.ops.session_store.slot import Slot
+from sessync.ops.session_store.subpaths import path_of
 
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")

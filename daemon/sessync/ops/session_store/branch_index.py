@@ -6,8 +6,15 @@ from typing import Self
 from claude_agent_sdk import SessionSummaryEntry
 
 from sessync.claude.files import TRANSCRIPT
-from sessync.sdk.contents import Contents, Entry, entries_in, folded, lines_of, uuid_of
-from sessync.sdk.subpaths import LINES, META
+from sessync.ops.session_store.contents import (
+    Contents,
+    Entry,
+    entries_in,
+    folded,
+    lines_of,
+    uuid_of,
+)
+from sessync.ops.session_store.subpaths import LINES, META
 from sessync.store.branches import Branch
 from sessync.store.commit import Record
 from sessync.store.names import Lineage

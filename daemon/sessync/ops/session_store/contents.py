@@ -9,8 +9,8 @@ from claude_agent_sdk import SessionStoreEntry, SessionSummaryEntry, fold_sessio
 
 from sessync.claude.entries import encode, load, tag_line, title_line
 from sessync.claude.files import TRANSCRIPT
+from sessync.ops.session_store.subpaths import LINES, meta_of, path_of, subpath_of
 from sessync.remap.origin import Origin
-from sessync.sdk.subpaths import LINES, meta_of, path_of, subpath_of
 from sessync.store.branches import Branch, own_part
 from sessync.store.checkout import checked_out
 from sessync.store.commit import Commit

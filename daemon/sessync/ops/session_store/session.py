@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from sessync import log
 from sessync.claude.files import TRANSCRIPT
 from sessync.errors import DamagedError, NoSuchSessionError, SessyncError
+from sessync.ops.session_store import contents
+from sessync.ops.session_store.access import Access
+from sessync.ops.session_store.batch import Batch
+from sessync.ops.session_store.branch_index import BranchIndex
+from sessync.ops.session_store.card import Announcer
+from sessync.ops.session_store.contents import Contents
 from sessync.remap.origin import Origin, arrive, describe
-from sessync.sdk import contents
-from sessync.sdk.batch import Batch
-from sessync.sdk.branch_index import BranchIndex
-from sessync.sdk.card import Announcer
-from sessync.sdk.contents import Contents
-from sessync.sdk.tenants import Access
 from sessync.store import branches, deletion
 from sessync.store.branches import Branch
 from sessync.store.commit import ROOT, Record

@@ -10,12 +10,12 @@ from sessync.claude.entries import encode
 from sessync.claude.files import TRANSCRIPT
 from sessync.claude.summary import Summarizer
 from sessync.errors import UsageError
+from sessync.ops.session_store.access import keys_of
+from sessync.ops.session_store.branch_index import BranchIndex
+from sessync.ops.session_store.contents import METADATA, Entry, lines_of
+from sessync.ops.session_store.subpaths import meta_of
 from sessync.remap import paths
 from sessync.remap.origin import Origin, arrive, describe
-from sessync.sdk.branch_index import BranchIndex
-from sessync.sdk.contents import METADATA, Entry, lines_of
-from sessync.sdk.subpaths import meta_of
-from sessync.sdk.tenants import keys_of
 from sessync.settings import Settings
 from sessync.store.commit import Record
 

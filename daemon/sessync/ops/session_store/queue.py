@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from sessync.errors import SessyncError, StoreUnavailableError
-from sessync.sdk.batch import Batch
+from sessync.ops.session_store.batch import Batch
 
 
 @dataclass(slots=True, eq=False)

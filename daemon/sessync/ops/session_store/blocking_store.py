@@ -13,14 +13,14 @@ from claude_agent_sdk import SessionSummaryEntry
 
 from sessync.backends.connect import connect
 from sessync.errors import DamagedError, SessyncError, UsageError
-from sessync.sdk.backlog import Backlog, report_loss
-from sessync.sdk.batch import Batch
-from sessync.sdk.contents import Entry, entries_in, folded
-from sessync.sdk.listing import Listed, list_under
-from sessync.sdk.queue import Ticket
-from sessync.sdk.session import Session, Version, version_of
-from sessync.sdk.slot import Slot
-from sessync.sdk.tenants import Access
+from sessync.ops.session_store.access import Access
+from sessync.ops.session_store.backlog import Backlog, report_loss
+from sessync.ops.session_store.batch import Batch
+from sessync.ops.session_store.contents import Entry, entries_in, folded
+from sessync.ops.session_store.listing import Listed, list_under
+from sessync.ops.session_store.queue import Ticket
+from sessync.ops.session_store.session import Session, Version, version_of
+from sessync.ops.session_store.slot import Slot
 from sessync.settings import Settings
 from sessync.store import catalog
 from sessync.store.objects import SessionObjects

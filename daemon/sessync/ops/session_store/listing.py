@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from sessync.ops.session_store.access import Access
 from sessync.remap.origin import describe
-from sessync.sdk.tenants import Access
 from sessync.store import catalog, lookup
 from sessync.store.catalog import CardName
 from sessync.store.names import id_of, is_from_files

@@ -3,8 +3,8 @@
 import threading
 from collections.abc import Callable
 
-from sessync.sdk.queue import Loss, WriteQueue
-from sessync.sdk.session import Session
+from sessync.ops.session_store.queue import Loss, WriteQueue
+from sessync.ops.session_store.session import Session
 
 
 class Slot:

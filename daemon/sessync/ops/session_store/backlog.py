@@ -9,8 +9,8 @@ from queue import Empty, SimpleQueue
 
 from sessync import log
 from sessync.errors import SessyncError, StoreUnavailableError
-from sessync.sdk.queue import Loss, Ticket
-from sessync.sdk.slot import Slot
+from sessync.ops.session_store.queue import Loss, Ticket
+from sessync.ops.session_store.slot import Slot
 from sessync.system.threads import Backoff, spawn
 
 MAX_WAITING_BYTES = 128 << 20
