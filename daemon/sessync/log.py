@@ -12,7 +12,7 @@ import re
 import sys
 from typing import Any
 
-_PATH = re.compile(r"'/.*'|(?<=memory:)[^\s,]+|(?<=projects/)[^\s,]+")
+_PATH = re.compile(r"'/.*'|(?<=memory:)(?:/.*|[^\s,]+)|(?<=projects/)[^\s,]+")
 """How an error's message names a local file or a project's folder."""
 
 _level: int | None = None

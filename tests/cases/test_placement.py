@@ -74,7 +74,7 @@ def test_a_checkout_is_found_without_standing_in_it(a, b, known_by):
         b.overrides["checkouts"] = (b.home / "code",)
     if known_by == "a second remote":
         b.git("remote", "rename", "origin", "upstream", cwd=clone)
-        b.git("remote", "add", "origin", "git@example.com:me/fork.git", cwd=clone)
+        b.git("remote", "add", "origin", "git@example.com:me/app.git", cwd=clone)
     assert placed(b.restore()) == (Rule.SAME_REMOTE, str(clone))
 
 

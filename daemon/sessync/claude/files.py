@@ -5,7 +5,7 @@ import itertools
 import os
 import re
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -45,6 +45,16 @@ def is_shared(path: str) -> bool:
     return path.startswith(("plans/", "agents/"))
 
 
+def is_configured(folder: str) -> bool:
+    """Whether a memory's folder is a real path from the settings, and no name in ``projects``."""
+    return folder.startswith("/")
+
+
+def is_note(path: str) -> bool:
+    """Whether a file counts as memory in a configured folder, which may hold anything else too."""
+    return path.lower().endswith(".md") and "/." not in f"/{path}"
+
+
 def is_backup(path: str) -> bool:
     return path.startswith("file-history/")
 
@@ -72,7 +82,7 @@ class ClaudeDir:
             case "agents":
                 return self.projects.joinpath(session.folder, rest)
             case "memory":
-                return self.projects.joinpath(session.folder, area, rest)
+                return self.memory_dir(session.folder) / rest
             case "file-history" | "tasks":
                 return self.root.joinpath(area, session.id, rest)
             case "todos":
@@ -80,6 +90,9 @@ class ClaudeDir:
             case "plans":
                 return self.root.joinpath(area, rest)
         return self.projects.joinpath(session.folder, f"{session.id}.jsonl")
+
+    def memory_dir(self, folder: str) -> Path:
+        return Path(folder) if is_configured(folder) else self.projects / folder / "memory"
 
     def require_no_symlink(self, path: Path) -> None:
         """Refuse a symlink below the config dir's own folders and the projects' folders."""
@@ -204,9 +217,11 @@ class ClaudeDir:
 
     def memory_files(self, folder: str) -> Stats | None:
         """A memory's files, or ``None`` if its folder is missing, which is not being empty."""
-        directory = self.projects / folder / "memory"
+        directory = self.memory_dir(folder)
         if directory.is_symlink() or not directory.is_dir():
             return None
+        if is_configured(folder):
+            return dict(_walk(str(directory), "memory", None, _is_no_note))
         return dict(_walk(str(directory), "memory", None))
 
     def agent_owner(self, folder: str, name: str) -> str | None:
@@ -304,22 +319,31 @@ def _stat_file(path: str | Path) -> os.stat_result | None:
     return info if info and stat.S_ISREG(info.st_mode) else None
 
 
-def _is_scratch(name: str) -> bool:
+def _is_no_note(entry: os.DirEntry[str]) -> bool:
+    is_folder = entry.is_dir(follow_symlinks=False)
+    return entry.name.startswith(".") or not (is_folder or is_note(entry.name))
+
+
+def _is_scratch(entry: os.DirEntry[str]) -> bool:
     """A cache, a lock or a half-written file. A note such as ``on.tmp.files.md`` is none."""
+    name = entry.name
     is_temporary = name.startswith(".tmp.") or (".tmp." in name and not name.endswith(".md"))
     return is_temporary or name == LOAD_CACHE or name.endswith(".lock")
 
 
 def _walk(
-    directory: str, logical: str, unreadable: dict[str, OSError] | None
+    directory: str,
+    logical: str,
+    unreadable: dict[str, OSError] | None,
+    is_left_out: Callable[[os.DirEntry[str]], bool] = _is_scratch,
 ) -> Iterator[tuple[str, os.stat_result]]:
     folder = _lstat(directory)
     if not (folder and stat.S_ISDIR(folder.st_mode)):
         return
     for entry in _entries(directory, unreadable, logical):
-        if _is_scratch(entry.name):
+        if is_left_out(entry):
             continue
         if entry.is_dir(follow_symlinks=False):
-            yield from _walk(entry.path, f"{logical}/{entry.name}", unreadable)
+            yield from _walk(entry.path, f"{logical}/{entry.name}", unreadable, is_left_out)
         elif info := _stat_file(entry.path):
             yield f"{logical}/{entry.name}", info

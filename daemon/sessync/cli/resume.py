@@ -15,6 +15,7 @@ from sessync.cli.hooks import executable
 from sessync.cli.list import print_sessions
 from sessync.cli.restore import report
 from sessync.errors import NoSuchSessionError, StoreUnavailableError, UsageError
+from sessync.remap.placement import real
 from sessync.service.agent import command_line, resume
 from sessync.service.agent.resume import Resumable
 from sessync.store.objects import SessionObjects
@@ -94,7 +95,7 @@ def _by_id(host: Host, text: str, request: Request) -> Resumable:
             raise
         if isinstance(error, StoreUnavailableError):
             output.warn(f"{error}\nResuming this host's copy, which may be behind.")
-        return local
+        return replace(local, cwd=real(request.cwd)) if request.cwd else local
     is_sibling = found.local_id != found.objects.id
     return (resume.local_copy(host, found.local_id) if is_sibling else None) or restored
 

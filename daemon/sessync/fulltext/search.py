@@ -15,13 +15,11 @@ from sessync.errors import StoreUnavailableError, UsageError
 from sessync.fulltext.index import Entry, Index, file_of
 from sessync.fulltext.passages import Passage, Source, clean, excerpt_of, fold
 from sessync.fulltext.refresh import Progress, refresh
-from sessync.remap import paths
-from sessync.remap.origin import Origin, describe
-from sessync.remap.placement import real
 from sessync.store.catalog import Card
 from sessync.store.names import is_from_files
 from sessync.sync.find import Query, card_filter, moment_of
 from sessync.sync.local.host import Host
+from sessync.sync.local.project import Project
 from sessync.text import age, counted
 
 DEFAULT_LIMIT = 20
@@ -217,18 +215,8 @@ def _session_filter(host: Host, query: Query) -> Callable[[Card], bool]:
     keep = card_filter(Query(tag=query.tag, search=query.search)) or (lambda _card: True)
     if query.cwd is None:
         return keep
-    here, rules = describe(host.settings, real(query.cwd)), (*query.rules, *host.settings.remap)
-    return lambda card: keep(card) and _belongs(card.origin, here, rules)
-
-
-def _belongs(origin: Origin, here: Origin, rules: tuple[tuple[str, str], ...]) -> bool:
-    """As ``lookup.in_project`` decides, which needs the store."""
-    places = [here.cwd, *(paths.PathMap([(to, source)])(here.cwd) for source, to in rules)]
-    return (
-        paths.identity(origin.cwd) in [paths.identity(place) for place in places if place]
-        or (here.home_relative is not None and origin.home_relative == here.home_relative)
-        or (origin.subdir == here.subdir and not set(origin.remotes).isdisjoint(here.remotes))
-    )
+    project = Project(host, query.cwd, query.rules)
+    return lambda card: keep(card) and project.has(card.origin)
 
 
 def _staleness(outage: StoreUnavailableError | None, as_of: float | None) -> str:

@@ -87,8 +87,8 @@ class RefJob:
             self._save(progress)
             self._set_strangers_memory_aside()
         if entry is None:
-            if not dry_run:
-                memory.restore_memory(host, "", Origin(), self.cwd, self.ref)
+            if not dry_run and memory.restore_memory(host, "", Origin(), self.cwd, self.ref):
+                log.warning("the project's memory isn't kept with this ref")
             return None
         objects = existing(SessionObjects(host.store, entry.session_id, entry.scope))
         try:
@@ -214,12 +214,8 @@ class RefJob:
         folder = memory.folder_of(host, here)
         ids = {local.id for local in host.claude.sessions_in(here.folder)}
         only_strangers = ids and ids <= progress.leftovers - {progress.session}
-        if (
-            only_strangers
-            and folder not in memory.bindings(host)
-            and host.claude.memory_files(folder)
-        ):
-            path = host.claude.projects / folder / "memory"
+        if only_strangers and memory.is_unclaimed(host, folder):
+            path = host.claude.memory_dir(folder)
             aside = path.rename(path.with_name(f"memory.before-{host.now_ms()}"))
             log.warning("memory from outside this ref was moved aside", to=aside.name)
 

@@ -5,6 +5,7 @@ The answers are kept for as long as the config files that gave them are unchange
 
 import configparser
 import contextlib
+import functools
 import os
 import re
 import subprocess
@@ -55,6 +56,7 @@ def resolved_remotes(checkout: Checkout, home: Path) -> tuple[str, ...]:
         return resolved
 
 
+@functools.lru_cache(_MAX_KEPT)
 def respelled(remote: str) -> str:
     """A normalised remote in its provider's main spelling.
 

@@ -12,10 +12,11 @@ from pathlib import Path
 
 from sessync.claude.entries import MAX_LINE_BYTES
 from sessync.claude.folders import folder_name
-from sessync.remap.git import find_checkout
+from sessync.claude.memory_setting import configured_memory
+from sessync.remap.git import find_checkout, memory_root
 
 _NOTE = re.compile(rb"\[sessync, move (\d{1,9})\] ")
-_MEMORY = re.compile(rb"projects[/\\]+[^/\\]+[/\\]+memory")
+_MEMORY = re.compile(rb"projects[/\\]+[^/\\]+[/\\]+memory|file-based memory at `")
 _SAVED_RESULT = re.compile(rb"tool-results[/\\]+([\w.-]*\w)")
 
 
@@ -54,11 +55,13 @@ def _cites_elsewhere(line: bytes, saved: set[bytes], here: bytes) -> bool:
 
 
 def _memory_folder(transcript: Path, project: str) -> Path:
-    folder = transcript.parent
+    folder, project = transcript.parent, os.path.realpath(project)
+    checkout = find_checkout(project)
+    root = str(memory_root(checkout)) if checkout else ""
+    if configured := configured_memory(folder.parent.parent, str(Path.home()), project, root):
+        return Path(configured)
     if folder.name != os.environ.get("CLAUDE_CODE_PROJECT_DIR_NAME"):
-        project = os.path.realpath(project)
-        checkout = find_checkout(project)
-        folder = folder.with_name(folder_name(str(checkout.main_root) if checkout else project))
+        folder = folder.with_name(folder_name(root or project))
     return folder / "memory"
 
 

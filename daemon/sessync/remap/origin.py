@@ -7,9 +7,10 @@ import sys
 import msgspec
 
 from sessync.claude.folders import folder_name
+from sessync.claude.memory_setting import configured_memory
 from sessync.remap import paths
 from sessync.remap.aliases import resolved_remotes
-from sessync.remap.git import find_checkout
+from sessync.remap.git import Checkout, find_checkout, memory_root
 from sessync.remap.lines import Role
 from sessync.settings import Settings
 from sessync.system.spelling import name_on_disk
@@ -89,7 +90,10 @@ def describe(
         cwd=cwd,
         dirs=dirs or ((cwd,) if cwd else ()),
     )
-    if checkout := find_checkout(cwd):
+    checkout = find_checkout(cwd)
+    if memory_dir := unusual_memory_dir(settings, cwd, checkout):
+        origin = msgspec.structs.replace(origin, memory_dir=memory_dir)
+    if checkout:
         origin = msgspec.structs.replace(
             origin,
             root=str(checkout.main_root),
@@ -102,6 +106,18 @@ def describe(
             stamp=checkout.stamp,
         )
     return origin
+
+
+def unusual_memory_dir(settings: Settings, cwd: str, checkout: Checkout | None) -> str:
+    """The ``memory_dir`` of a directory, which is in that checkout."""
+    home = home_of(settings) if settings.agent_claude_dir else str(settings.home)
+    root = str(memory_root(checkout)) if checkout else ""
+    if configured := configured_memory(settings.claude_dir, home, cwd, root):
+        return configured
+    if checkout and root != str(checkout.main_root) and not settings.project_dir_name:
+        config_dir = settings.agent_claude_dir or str(settings.claude_dir)
+        return paths.join(config_dir, ["projects", folder_name(root), "memory"])
+    return ""
 
 
 def with_repository(origin: Origin, known: Origin) -> Origin:
@@ -187,6 +203,8 @@ def _project_folders(source: Origin, here: Origin) -> list[tuple[str, str]]:
 
 
 def _memory_dir(origin: Origin) -> str:
+    if origin.memory_dir:
+        return origin.memory_dir
     follows_git = origin.root and origin.folder == folder_name(origin.cwd)
     return _in_projects(
         origin, folder_name(origin.root) if follows_git else origin.folder, "memory"

@@ -105,6 +105,11 @@ def is_joined_by(rules: Iterable[tuple[str, str]], source: Origin, here: Origin)
     return by_root or leads(source.cwd, here.cwd)
 
 
+def is_named_as(origin: Origin, remote: str) -> bool:
+    """Whether a remote has the name of a checkout's project, as its ``origin`` or a fork's has."""
+    return bool(origin.remotes) and _last_part(remote) in _names(origin)
+
+
 def is_same_place(one: Origin, other: Origin) -> bool:
     """Whether two directories, or their main checkouts, have one path or one path below home."""
     return _is_same_path(one, other, "cwd") or _is_same_path(one, other, "root")
@@ -114,6 +119,12 @@ def is_lookalike(one: Origin, other: Origin) -> bool:
     """Whether version 0.1 took these for one project by a remote or a path, and they may be two."""
     matched = is_same_place(one, other) or not set(one.remotes).isdisjoint(other.remotes)
     return matched and compare(one, other) is not Verdict.SAME
+
+
+def was_misplaced(source: Origin, copy: Origin) -> bool:
+    """Whether version 0.1 put a session from ``source`` in a checkout of another project."""
+    is_different = not copy.resolved and compare(source, copy) is Verdict.DIFFERENT
+    return is_different and is_lookalike(source, copy)
 
 
 def label(origin: Origin) -> str:

@@ -23,6 +23,9 @@ from sessync.settings import Settings
 from sessync.store.store import Store
 from sessync.sync.local.batch import catch_expected
 from sessync.sync.local.host import Host
+from sessync.sync.local.project import misplaced_copies
+from sessync.sync.memory import bindings as memory
+from sessync.sync.memory.claims import separations
 from sessync.text import counted
 
 
@@ -149,6 +152,20 @@ def _projects(host: Host) -> Finding:
     return Finding(Level.OK, f"{projects} has no symlinked folders.")
 
 
+def _mixed_projects(host: Host) -> Finding:
+    catch_expected(lambda: memory.review(host))  # Other checks report a store that is in the way.
+    said = separations(host)
+    if copies := misplaced_copies(host):
+        said.append(
+            f"Version 0.1 brought {counted(len(copies), 'session')} into another project, such as "
+            f"{copies[0].id} in {copies[0].origin.cwd}. Move each with "
+            "`sessync restore ID --cwd DIR`."
+        )
+    if said:
+        return Finding.of(" ".join(said), Level.WARNING)
+    return Finding(Level.OK, "No project is known to have another's sessions or memory.")
+
+
 def _watches(host: Host) -> Finding:
     """A real attempt, since other programs draw on the same limits."""
     if not host.claude.projects.is_dir():
@@ -223,6 +240,7 @@ _CHECKS = {
     "key": _key,
     "strays": _strays,
     "projects": _projects,
+    "mix-ups": _mixed_projects,
     "claims": _claims,
     "watches": _watches,
     "service": _service,

@@ -122,9 +122,14 @@ def moved_prefix(scope: str) -> str:
     return f"{PROJECTS}{project_of(scope)}/"
 
 
-def remote_prefixes(store: Store, origin: Origin) -> list[str]:
-    keys = ("\0".join([remote, *origin.subdir]) for remote in origin.remotes)
-    return [f"{PROJECTS}{store.digest('remote', key, 16)}/" for key in keys]
+def remote_prefixes(store: Store, origin: Origin) -> dict[str, str]:
+    """The shelves of a checkout's subdirectory, each with the remote that it is for.
+
+    Version 0.1 knows those of the remotes as they are written. A clone with none has its own.
+    """
+    remotes = [*origin.remotes, *origin.resolved] or ([origin.stamp] if origin.stamp else [])
+    keys = {"\0".join([remote, *origin.subdir]): remote for remote in remotes}
+    return {f"{PROJECTS}{store.digest('remote', key, 16)}/": name for key, name in keys.items()}
 
 
 def place_hash(store: Store, cwd: str) -> str:

@@ -12,6 +12,7 @@ from sessync.claude.summary import with_newest_labels
 from sessync.errors import DamagedError, NoSuchSessionError, UsageError
 from sessync.remap import paths
 from sessync.remap.origin import Origin
+from sessync.remap.project import is_named_as
 from sessync.store import catalog
 from sessync.store.catalog import Card, CardName
 from sessync.store.names import SCOPE, id_of, project_of, token
@@ -49,19 +50,32 @@ def newest_first(store: Store, feed: Iterable[CardName] | None = None) -> Iterat
 
 
 def in_project(
-    store: Store, here: Origin, rules: Iterable[tuple[str, str]] = ()
+    store: Store,
+    here: Origin,
+    rules: Iterable[tuple[str, str]] = (),
+    is_crowded: Callable[[], bool] = lambda: False,
 ) -> Iterator[Found]:
-    """The sessions that belong at ``here.cwd``, by last activity."""
+    """The sessions that may belong at ``here.cwd``, by last activity. Their cards decide.
+
+    Other projects may fill the shelf of a template or of a path such as ``/workspace``. Those are
+    read no further once the caller says that it ``is_crowded``.
+    """
     back = [paths.PathMap([(target, source)])(here.cwd) for source, target in rules]
-    places = [here.cwd, *filter(None, back)]
-    hashes = {catalog.place_hash(store, place) for place in places}
+    mapped = {catalog.place_hash(store, place) for place in back if place}
+    hashes = {catalog.place_hash(store, here.cwd), *mapped}
     home = catalog.home_hash(store, here) if here.home_relative is not None else None
-    own_remotes = catalog.remote_prefixes(store, here)
-    prefixes = {catalog.name_prefix(store, place) for place in places}
-    sources = [catalog.scan(store, prefix) for prefix in own_remotes] + [
-        (n for n in catalog.scan(store, prefix) if n.cwd in hashes or n.home_relative == home)
-        for prefix in sorted(prefixes)
-    ]
+
+    def until_crowded(names: Iterator[CardName]) -> Iterator[CardName]:
+        return itertools.takewhile(lambda _: not (here.remotes and is_crowded()), names)
+
+    sources: list[Iterator[CardName]] = []
+    for prefix, remote in catalog.remote_prefixes(store, here).items():
+        names = catalog.scan(store, prefix)
+        sources.append(names if is_named_as(here, remote) else until_crowded(names))
+    for prefix in sorted({catalog.name_prefix(store, p) for p in (here.cwd, *back) if p}):
+        names = catalog.scan(store, prefix)
+        names = names if mapped else until_crowded(names)
+        sources.append(filter(lambda n: n.cwd in hashes or n.home_relative == home, names))
     return by_session(heapq.merge(*sources, key=lambda name: -name.updated))
 
 
@@ -98,8 +112,10 @@ def read_cards(
     """
     found, read = iter(found), read or functools.partial(catalog.read_many, store)
     cards: list[Card] = []
+    passed_over = 0
     while limit is None or len(cards) < limit:
-        size = _BATCH if limit is None or (keep and limit > 1) else limit - len(cards)
+        # Batches grow with what a filter turns down, so one that keeps all costs nothing more.
+        size = _BATCH if limit is None else max(limit - len(cards), min(passed_over, _BATCH))
         batch = [
             list(dict.fromkeys([names[0], max(names, key=lambda name: name.uploaded)]))
             for names in itertools.islice(found, size)
@@ -113,6 +129,8 @@ def read_cards(
             )
             if own and (keep is None or keep(combine(own))):
                 cards.append(combine(own))
+            else:
+                passed_over += 1
     return list({(card.id, project_of(card.scope)): card for card in cards}.values())[:limit]
 
 

@@ -11,8 +11,6 @@ import msgspec
 
 from sessync.claude.files import LocalSession
 from sessync.errors import NoSuchSessionError, UsageError
-from sessync.remap.origin import describe
-from sessync.remap.placement import real
 from sessync.store import branches, lookup
 from sessync.store.branches import Branch
 from sessync.store.catalog import Card
@@ -21,6 +19,7 @@ from sessync.store.objects import SessionObjects
 from sessync.store.refs import clean_ref, named_sessions, read_ref
 from sessync.sync.local.catalog_cache import CatalogCache
 from sessync.sync.local.host import Host
+from sessync.sync.local.project import Project
 from sessync.sync.local.session_state import SessionState
 
 _MANY = 10**9
@@ -159,39 +158,48 @@ def list_sessions(host: Host, query: Query, *, cached: bool = True) -> list[Card
     ]
 
 
-def _cards(host: Host, query: Query, cache: CatalogCache | None = None) -> list[Card]:
-    store, keep = host.store, card_filter(query)
+def _cards(
+    host: Host, query: Query, cache: CatalogCache | None = None, project: Project | None = None
+) -> list[Card]:
+    store, wanted = host.store, card_filter(query)
     offset, limit = min(query.offset, _MANY), query.limit and min(query.limit, _MANY)
-    is_long = keep is not None or limit is None
+    is_long = wanted is not None or limit is None
+    if query.cwd is not None:
+        project = project or Project(host, query.cwd, query.rules)
+
+    def keep(card: Card) -> bool:
+        return (not project or project.has(card.origin)) and (not wanted or wanted(card))
+
     with cache.feed(whole=is_long) if cache else contextlib.nullcontext() as feed:
-        if query.cwd is None:
-            found = lookup.newest_first(store, feed)
+        if project:
+            found = project.candidates(are_all_needed=limit is None)
         else:
-            here = describe(host.settings, real(query.cwd))
-            found = lookup.in_project(store, here, (*query.rules, *host.settings.remap))
+            found = lookup.newest_first(store, feed)
         if query.since is not None:
             since = query.since * 1000
             found = itertools.takewhile(lambda names: names[0].updated >= since, found)
         read = functools.partial(lookup.read_cards, store, read=cache.read_many if cache else None)
-        if keep is None:
+        if not (wanted or project):
             return read(itertools.islice(found, offset, None), limit=limit)
         return read(found, limit=None if limit is None else offset + limit, keep=keep)[offset:]
 
 
-def _latest(host: Host, project: Latest) -> SessionObjects:
-    cards = _cards(host, Query(project.cwd, project.rules, limit=1))
+def _latest(host: Host, latest: Latest) -> SessionObjects:
+    project = Project(host, latest.cwd, latest.rules)
+    cards = _cards(host, Query(latest.cwd, latest.rules, limit=1), project=project)
     # The catalog doesn't know of a session that was put here with --cwd and went on elsewhere.
-    held = (copy for copy in host.db.at(real(project.cwd)) if copy.header and not copy.is_sibling)
-    own = max(held, key=lambda copy: copy.summary.activity, default=None)
+    own = max(project.copies(), key=lambda copy: copy.summary.activity, default=None)
     if own and all(own.session != c.id and own.summary.activity > c.updated for c in cards):
         objects = host.objects_of(own)
         if objects.listing.segments:
             return objects
     if not cards:
-        raise NoSuchSessionError(
-            "The store has no session for this project. `sessync list` shows all projects, "
-            "and `sessync restore ID --cwd .` brings any session here."
+        advice = next(
+            iter(project.doubts.values()),
+            "`sessync list` shows all projects, and `sessync restore ID --cwd .` brings any "
+            "session here.",
         )
+        raise NoSuchSessionError(f"The store has no session for this project. {advice}")
     return existing(objects_of(host, cards[0]))
 
 

@@ -13,6 +13,7 @@ from sessync.store.objects import SessionObjects
 from sessync.sync.find import ByRef, local_sessions, resolve
 from sessync.sync.local.facts import STORE_ID
 from sessync.sync.local.host import Host
+from sessync.sync.local.moves import present_place
 from sessync.sync.pull.restore import Restored
 
 
@@ -51,6 +52,4 @@ def hooks_need_the_key(host: Host) -> bool:
 
 
 def _resumable(host: Host, local: LocalSession) -> Resumable:
-    state = host.db.get(local)
-    cwd = state.origin.cwd if state else host.claude.first_cwd(local)
-    return Resumable(local.id, cwd or "", host.claude.path(local))
+    return Resumable(local.id, present_place(host, local), host.claude.path(local))

@@ -19,6 +19,7 @@ from sessync.service.threads import PeriodicThread, catch_all, explained
 from sessync.sync.local.batch import record
 from sessync.sync.local.host import Host
 from sessync.sync.local.scan import Pending
+from sessync.sync.memory.binding import bindings
 from sessync.sync.pull.follow import Follower
 from sessync.system.threads import retry_until, spawn
 
@@ -169,7 +170,7 @@ class Mirroring:
         return self.host.clock() - time.monotonic()
 
     def _scan(self) -> float:
-        self._watcher.renew()
+        self._watcher.renew(bindings(self.host))
         if self.stopping.is_set():
             self._watcher.close()
             return 0

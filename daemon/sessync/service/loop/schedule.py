@@ -96,7 +96,7 @@ class Schedule:
 
     def folders(self) -> set[str]:
         waiting = {item.local.folder for item in (*self._backlog, *self._batch)}
-        return waiting | {work.folder for work in self._entries}
+        return waiting | {work.folder for work in self._entries if isinstance(work, LocalSession)}
 
     def oldest_change(self) -> float | None:
         entries = (*self._entries.values(), self._backlog_entry)

@@ -6,14 +6,14 @@ Backups, tasks and plans lie elsewhere and need no watch: a transcript line foll
 import errno
 import logging
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from watchdog import events
 from watchdog.observers import Observer
 from watchdog.observers.api import BaseObserver
 
 from sessync import log
-from sessync.claude.files import ClaudeDir, LocalSession
+from sessync.claude.files import ClaudeDir, LocalSession, is_configured, is_note
 from sessync.service.loop.schedule import MemoryWork, Work
 
 # Opens and closes are left out, or the daemon's own reads would wake it.
@@ -47,6 +47,8 @@ class Watcher(events.FileSystemEventHandler):
         self._root = ""
         self._links: dict[str, str] = {}
         """The real paths of project folders that are symlinks, which events don't cross."""
+        self._memories: set[str] = set()
+        """The memory folders that Claude Code's settings put outside ``projects``."""
         self._watched: tuple[int, int] | None = None
         self._is_partial = False
         self._complaints = _Complaints(self._give_up)
@@ -59,13 +61,14 @@ class Watcher(events.FileSystemEventHandler):
         """Whether the folder has appeared, gone or been replaced since ``renew``."""
         return self._identity() != self._watched
 
-    def renew(self) -> None:
-        """Watch anew if the folder is stale, or its symlinks have changed."""
+    def renew(self, memory_folders: Iterable[str] = ()) -> None:
+        """Watch anew if the folder is stale, or its symlinks or the memory folders have changed."""
         paths = (self._claude.projects / folder for folder in self._claude.folders())
         links = {os.path.realpath(path): path.name for path in paths if path.is_symlink()}
-        if not self.is_stale() and links == self._links:
+        memories = {f for f in memory_folders if is_configured(f) and os.path.isdir(f)}
+        if not self.is_stale() and (links, memories) == (self._links, self._memories):
             return
-        self._links = links
+        self._links, self._memories = links, memories
         self.close()
         self._watched, self._is_partial = self._identity(), False
         if self._watched is None:
@@ -73,7 +76,7 @@ class Watcher(events.FileSystemEventHandler):
         self._root, observer = os.path.realpath(self._claude.projects), Observer()
         logging.getLogger("watchdog").addHandler(self._complaints)
         try:
-            for folder in (self._root, *links):
+            for folder in (self._root, *links, *memories):
                 observer.schedule(self, folder, recursive=True, event_filter=_EVENTS)
             observer.start()
         except OSError as error:
@@ -102,6 +105,9 @@ class Watcher(events.FileSystemEventHandler):
                 self._on_change(local)
 
     def _owner(self, path: str) -> Work | None:
+        for folder in self._memories:
+            if path.startswith(f"{folder}/"):
+                return MemoryWork(folder) if is_note(path.removeprefix(folder)) else None
         for target, name in self._links.items():
             if path.startswith(f"{target}/"):
                 path = f"{self._root}/{name}{path.removeprefix(target)}"

@@ -11,6 +11,7 @@ from sessync.claude.files import DirIndex, LocalSession, Stats
 from sessync.errors import SessyncError, local_file_error
 from sessync.remap.filters import is_synced
 from sessync.remap.origin import Origin, describe
+from sessync.remap.worktrees import with_main_checkout
 from sessync.store.names import Lineage
 from sessync.sync.local.file_state import Change, FileState, compare, signature_of
 from sessync.sync.local.host import Host
@@ -85,6 +86,7 @@ def begin_tracking(host: Host, local: LocalSession, session_id: str) -> SessionS
 def _untracked(host: Host, local: LocalSession, session_id: str) -> SessionState:
     cwd = host.claude.first_cwd(local) or ""
     origin = describe(host.settings, cwd, folder=local.folder, local_id=local.id)
+    origin = with_main_checkout(host.settings, origin, host.claude.path(local))
     stored, generation = Stored(Lineage("")), host.db.generation()
     return SessionState(local.folder, local.id, session_id, origin, stored, generation=generation)
 

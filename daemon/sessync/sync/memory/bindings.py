@@ -1,60 +1,71 @@
 """Mirror, restore and merge the ``memory/`` folder that a project's sessions share."""
 
-from sessync import log
-from sessync.claude.folders import folder_name
-from sessync.errors import SessionLiveError, SessyncError, local_file_error
-from sessync.remap import paths
-from sessync.remap.origin import Origin, describe
-from sessync.sync.local.facts import (
-    STORE_ID,
-    WARNING,
-    Fact,
-)
+import os
+
+from sessync.claude.files import is_configured
+from sessync.remap.filters import is_synced
+from sessync.remap.git import find_checkout
+from sessync.remap.origin import Origin, describe, unusual_memory_dir
+from sessync.sync.local.facts import STORE_ID, Fact
 from sessync.sync.local.file_state import signature_of
 from sessync.sync.local.host import Host
-from sessync.sync.memory.folder import (
-    GONE,
-    MEMORY,
-    MEMORY_WAITING,
-    Binding,
-    MemoryFolder,
-    UnsyncableError,
-)
-from sessync.system.spelling import name_on_disk
+from sessync.sync.memory import claims, keys, places
+from sessync.sync.memory.binding import GONE, Binding, bindings, fact_of
+from sessync.sync.memory.folder import MemoryFolder
+from sessync.sync.memory.places import folder_of
+from sessync.sync.memory.restore import restore_memory
+
+__all__ = [
+    "JOB", "bind", "bindings", "changed", "folder_of", "is_unclaimed", "pull", "push",
+    "restore_memory", "review",
+]  # fmt: skip
 
 JOB = Fact("ref", dict[str, object])
 """Set for each ref whose job has started on this host."""
 
 
-def folder_of(host: Host, origin: Origin) -> str:
-    """Claude Code keeps memory under the main git root, also for subdirectories and worktrees."""
-    project = origin.root or origin.cwd
-    name = host.settings.project_dir_name or (folder_name(project) if project else origin.folder)
-    return host.claude.real_folder(name_on_disk(host.claude.projects, name))
-
-
 def bind(host: Host, origin: Origin, *, ref: str = "") -> str:
-    """Return the key of the memory that a session here uses, and start to track its folder."""
-    folder, project = folder_of(host, origin), origin.root or origin.cwd
-    binding = host.db.get_fact(MEMORY.of(folder))
-    if binding is None:
-        # A session keeps its ref on any host, but only a job's own memory belongs to the ref.
-        ref = ref if ref and host.db.get_fact(JOB.of(ref)) is not None else ""
+    """Start to track the folder of a session here, and return the key that its commits name.
+
+    That is empty for a memory that projects share, or version 0.1 would join it to a project's.
+    """
+    here = places.as_it_is_now(host, origin)
+    folder = folder_of(host, here)
+    if refusal := places.refusal(host, folder, here):
+        claims.warn(host, folder, refusal)
+        return ""
+    # A session keeps its ref on any host, but only a job's own memory belongs to the ref.
+    ref = ref if ref and host.db.get_fact(JOB.of(ref)) is not None else ""
+    binding = host.db.get_fact(fact_of(folder))
+    if not (binding and binding.checkout and keys.fitted(host, folder, binding, here) is binding):
         with host.db.locked(folder, "memory"):
-            binding = host.db.get_fact(MEMORY.of(folder))
-            binding = binding or Binding(_key(host, origin, ref), project, ref)
-            host.db.set_fact(MEMORY.of(folder), binding)
-            host.db.set_fact(MEMORY_WAITING.of(folder), True)  # Other hosts may have some.
-    if project and binding.project not in ("", project) and not host.settings.project_dir_name:
-        message = f"{binding.project} and {project} have one folder name, so they share one memory."
-        if host.db.get_fact(WARNING.of(folder)) is None:
-            log.warning("two projects share a memory folder; `sessync status` names them")
-            host.db.set_fact(WARNING.of(folder), message)
-    return binding.key
+            binding = claims.claim(host, folder, here, ref)
+    return "" if binding.is_shared else binding.key
 
 
-def bindings(host: Host) -> dict[str, Binding]:
-    return host.db.facts(MEMORY)
+def review(host: Host) -> None:
+    """Catch up with an upgrade or a change of settings, which no session's commit has met yet."""
+    bound = bindings(host)
+    for folder, binding in bound.items():
+        if not binding.checkout or is_configured(folder):
+            with host.db.locked(folder, "memory"):
+                _current(host, folder)
+    met = set()
+    for cwd in filter(os.path.isdir, host.db.project_dirs()):
+        if not unusual_memory_dir(host.settings, cwd, find_checkout(cwd)):
+            continue
+        here = describe(host.settings, cwd)
+        if (folder := folder_of(host, here)) not in bound and is_synced(host.settings, here):
+            bind(host, here, ref=next((copy.ref for copy in host.db.at(cwd)), ""))
+            met.add(folder)
+    claims.renew_warnings(host, met)
+
+
+def is_unclaimed(host: Host, folder: str) -> bool:
+    """Whether a folder under ``projects`` has notes that are of no memory this host knows."""
+    if is_configured(folder) or host.db.get_fact(fact_of(folder)) is not None:
+        return False
+    return bool(host.claude.memory_files(folder)) and not places.is_for_all(host, folder)
 
 
 def changed(host: Host, *, ref: str = "", only: str = "") -> list[str]:
@@ -66,14 +77,15 @@ def changed(host: Host, *, ref: str = "", only: str = "") -> list[str]:
         try:
             files = host.claude.memory_files(folder)
         except OSError:
-            found += [folder] if binding.is_synced(host, folder) else []  # A push names the cause.
+            if _is_synced(host, folder, binding):
+                found.append(folder)  # A push names the cause.
             continue
         if files is None:
             if binding.hashes and binding.inode != GONE:
                 _note_gone(host, folder)
             continue
         differs = (binding.signature, binding.store) != (signature_of(files), store_id)
-        if (differs or binding.card_owed) and binding.is_synced(host, folder):
+        if (differs or binding.card_owed) and _is_synced(host, folder, binding):
             found.append(folder)
     return found
 
@@ -81,7 +93,7 @@ def changed(host: Host, *, ref: str = "", only: str = "") -> list[str]:
 def push(host: Host, folder: str) -> bool:
     """Send a folder's edits, and return whether there were any."""
     with host.db.locked(folder, "memory"):
-        if binding := host.db.get_fact(MEMORY.of(folder)):
+        if binding := _current(host, folder):
             (memory := MemoryFolder(host, folder, binding)).sync(pull=False)
             return memory.has_committed
     return False
@@ -93,71 +105,27 @@ def pull(host: Host, folder: str, awaited: str = "") -> None:
     Fails if no commit starts with ``awaited``, the part of an id that a card gave.
     """
     with host.db.locked(folder, "memory"):
-        if binding := host.db.get_fact(MEMORY.of(folder)):
+        old = host.db.get_fact(fact_of(folder))
+        if old and (binding := _current(host, folder)):
+            awaited = awaited if binding.key == old.key else ""
             MemoryFolder(host, folder, binding).sync(pull=True, awaited=awaited)
 
 
-def restore_memory(host: Host, key: str, source: Origin, cwd: str, ref: str = "") -> list[str]:
-    """Bring the memory of a session that has been restored to ``cwd``, or of a ref that starts."""
-    here = describe(host.settings, cwd, folder="" if cwd else source.folder)
-    folder, project = folder_of(host, here), here.root or cwd
-    unrelated = here.remotes and not set(here.remotes) & set(source.remotes)
-    if key.startswith("r") and not ref:
-        # A ref's memory stays with the ref. Bound to its own now, this folder never joins it.
-        bound = host.db.get_fact(MEMORY.of(folder))
-        key = bound.key if bound else _key(host, here, "")
-    elif ref or unrelated or not key:
-        key = _key(host, here, ref)
-    if not key.isalnum():
-        raise SessyncError("The session names a memory that can't exist. Run `sessync check`.")
-    try:
-        with host.db.locked(folder, "memory"):
-            return _rebind(host, folder, Binding(key, project, ref))
-    except UnsyncableError as error:
-        return [str(error)]
-    except PermissionError as error:
-        if ref:  # Another ref's notes may still be there.
-            raise
-        return [str(local_file_error(error))]
+def _current(host: Host, folder: str) -> Binding | None:
+    binding = claims.checked(host, folder)
+    if binding and claims.is_abandoned(host, folder, binding):
+        claims.drop(host, folder)
+        return None
+    return binding
 
 
-def _rebind(host: Host, folder: str, wanted: Binding) -> list[str]:
-    old = host.db.get_fact(MEMORY.of(folder))
-    if old and old.key == wanted.key:
-        return MemoryFolder(host, folder, old).sync(pull=True)
-    if old:
-        MemoryFolder(host, folder, old).sync(pull=False)
-        if wanted.ref or old.ref:
-            _empty(host, folder, old)
-    return MemoryFolder(host, folder, wanted).sync(pull=True)
-
-
-def _empty(host: Host, folder: str, old: Binding) -> None:
-    for _ in range(5):
-        if MemoryFolder(host, folder, old).empty():
-            return
-        MemoryFolder(host, folder, old).sync(pull=False)
-    raise SessionLiveError(
-        "Something keeps writing to the project's memory folder, so it can't be given to another "
-        "ref. Close Claude Code, then try again."
-    )
+def _is_synced(host: Host, folder: str, binding: Binding) -> bool:
+    is_mirrored = places.is_mirrored(host, folder, binding)
+    return is_mirrored and not claims.is_abandoned(host, folder, binding)
 
 
 def _note_gone(host: Host, folder: str) -> None:
     with host.db.locked(folder, "memory"):
-        if binding := host.db.get_fact(MEMORY.of(folder)):
+        if binding := host.db.get_fact(fact_of(folder)):
             binding.inode = GONE
-            host.db.set_fact(MEMORY.of(folder), binding)
-
-
-def _key(host: Host, origin: Origin, ref: str) -> str:
-    if ref:
-        return "r" + host.store.digest("memory of a ref", ref)
-    project = origin.root or origin.cwd
-    below_home = paths.relative(project, origin.home)
-    place = (
-        ["~", *below_home] if below_home is not None else paths.identity(project or origin.folder)
-    )
-    return "p" + host.store.digest(
-        "memory", origin.remotes[0] if origin.remotes else "\0".join(place)
-    )
+            host.db.set_fact(fact_of(folder), binding)

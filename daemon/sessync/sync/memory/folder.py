@@ -7,10 +7,9 @@ import os
 import msgspec
 
 from sessync import log
-from sessync.claude.files import LocalSession, Stats
+from sessync.claude.files import LocalSession, Stats, is_configured, is_note
 from sessync.errors import SessyncError
-from sessync.remap.filters import is_synced
-from sessync.remap.origin import Origin, describe
+from sessync.remap.origin import Origin
 from sessync.store import cards
 from sessync.store.commit import COMMIT_BYTES, COMMIT_RECORDS, Record
 from sessync.store.names import Lineage
@@ -20,48 +19,23 @@ from sessync.store.writer import CommitWriter, before_root, with_fields
 from sessync.sync.local.facts import (
     PULL_FAILURE,
     WARNING,
-    Fact,
 )
 from sessync.sync.local.file_state import signature_of
 from sessync.sync.local.host import Host
 from sessync.sync.local.staging import Staging
+from sessync.sync.memory.binding import GONE, MEMORY_WAITING, Binding, fact_of
 from sessync.sync.memory.merge import Files
+from sessync.sync.memory.places import is_mirrored
 from sessync.sync.memory.tree import MemoryTree, Tips, settled_memory
 from sessync.system.files import make_durable, open_own
 from sessync.system.spelling import clashing
 
 _MAX_BYTES = 2 * COMMIT_BYTES
 _LINEAGE = Lineage(MEMORY_SCOPE)
-GONE = -1
 
 
 class UnsyncableError(SessyncError):
     """Stops a project's memory, and not the restore of a session."""
-
-
-class Binding(msgspec.Struct, omit_defaults=True):
-    """Ties a local memory folder to a stored memory."""
-
-    key: str
-    project: str
-    ref: str = ""
-    tips: Tips = ()
-    """The commits whose merge the folder last held."""
-    hashes: dict[str, str] = {}
-    signature: int = 0
-    store: str | None = None
-    card_objects: tuple[str, ...] = ()
-    card_owed: bool = False
-    inode: int = 0
-    """The folder's, to tell one that was made anew from one whose files were deleted."""
-
-    def is_synced(self, host: Host, folder: str) -> bool:
-        return is_synced(host.settings, describe(host.settings, self.project, folder=folder))
-
-
-MEMORY = Fact("memory", Binding)
-MEMORY_WAITING = Fact("memory-waiting", bool)
-"""Set for a folder that may lack other hosts' edits."""
 
 
 def memory_subject(folder: str) -> str:
@@ -83,15 +57,27 @@ class MemoryFolder:
         """Remove the files, which the store holds. False if the folder has changed since."""
         # With no base, the files that a crash leaves missing don't count as deleted.
         unbased = msgspec.structs.replace(self._binding, tips=(), hashes={})
-        self._host.db.set_fact(MEMORY.of(self._folder), unbased)
+        self._host.db.set_fact(fact_of(self._folder), unbased)
         stored = self._binding.hashes if self._directory.is_dir() else {}
         return self._write({}, stored)
 
-    def sync(self, *, pull: bool, awaited: str = "") -> list[str]:
-        """Push local edits and, with ``pull``, merge in other hosts'. Return warnings."""
+    def has_taken_in(self, key: str) -> bool:
+        """Whether a host has brought all of another stored memory into this one."""
+        headers = (commit.header for commit in settled_memory(self._objects).commits.values())
+        joins = [header for header in headers if header.memory == key]
+        if not joins:
+            return False
+        other = settled_memory(SessionObjects(self._host.store, key, MEMORY_SCOPE))
+        return set(other.tips) <= {tip for header in joins for tip in header.replaces}
+
+    def sync(self, *, pull: bool, awaited: str = "", left: Binding | None = None) -> list[str]:
+        """Push local edits and, with ``pull``, merge in other hosts'. Return warnings.
+
+        ``left`` is the memory that the folder has had until now, and that this one takes in.
+        """
         host, binding, objects = self._host, self._binding, self._objects
         stats = host.claude.memory_files(self._folder)
-        if stats and not binding.is_synced(host, self._folder):
+        if stats and not is_mirrored(host, self._folder, binding):
             host.db.clear_fact(MEMORY_WAITING.of(self._folder))
             return []
         local = self._read(stats or {})
@@ -102,12 +88,15 @@ class MemoryFolder:
         if stats is not None and self._commit(tree, local):
             self.has_committed = True
             tree = settled_memory(objects)
+        if left:
+            self._record_join(left)
+            tree = settled_memory(objects)
         binding.hashes = _hashes(local) if stats is not None else binding.hashes
         self._publish(tree, known)
         warnings = []
         if pull:
             tree.require_sound(objects)
-            merged = tree.merged(tree.tips)
+            merged = self._held_here(tree.merged(tree.tips))
             if self._write(merged, _hashes(local)):
                 if tree.tips != binding.tips and tree.conflicts:
                     warnings = [self._report(tree.conflicts)]
@@ -116,7 +105,7 @@ class MemoryFolder:
         is_stored = stats is not None and _hashes(self._read(stats)) == binding.hashes
         binding.signature = signature_of(stats) if stats is not None and is_stored else 0
         binding.store, binding.inode = host.store.id, self._inode()
-        host.db.set_fact(MEMORY.of(self._folder), binding)
+        host.db.set_fact(fact_of(self._folder), binding)
         host.db.set_fact(
             MEMORY_WAITING.of(self._folder), True if tree.tips != binding.tips else None
         )
@@ -156,14 +145,16 @@ class MemoryFolder:
                 return False
         elif _hashes(local) == binding.hashes:
             return False
-        elif local == tree.merged(tree.tips):
+        elif local == self._held_here(tree.merged(tree.tips)):
             binding.tips = tree.tips
             return False
         else:
-            wanted, parents = dict(local), binding.tips
+            parents = binding.tips
+            known = tree.merged(parents) if is_configured(self._folder) else {}
+            wanted = {path: known[path] for path in known if not is_note(path)} | dict(local)
         base = tree.files_at(parents[0]) if parents else {}
         parent = tree.node(parents[0]) if parents else before_root(binding.key, _LINEAGE)
-        complete = with_fields(origin=Origin(host=self._host.settings.host))
+        complete = with_fields(origin=Origin(host=self._host.settings.host), memory="")
         writer = CommitWriter(self._objects, parent, self._host.now_ms(), complete)
         for path in sorted(base.keys() - wanted.keys()):
             writer.add(Record(path, remove=True))
@@ -174,8 +165,20 @@ class MemoryFolder:
         binding.inode = self._inode()
         self._host.remember_store()
         self._host.db.clear_fact(WARNING.of(binding.key))
-        self._host.db.set_fact(MEMORY.of(self._folder), binding)
+        self._host.db.set_fact(fact_of(self._folder), binding)
         return True
+
+    def _record_join(self, left: Binding) -> None:
+        """Write a commit with no files, from which the other hosts learn who has given way."""
+        complete = with_fields(origin=Origin(host=self._host.settings.host), memory=left.key)
+        root = before_root(self._binding.key, _LINEAGE)
+        CommitWriter(self._objects, root, self._host.now_ms(), complete).finish(replaces=left.tips)
+
+    def _held_here(self, files: Files) -> Files:
+        """The part of a memory that this folder takes. The rest stays in the store."""
+        if not is_configured(self._folder):
+            return files
+        return {path: data for path, data in files.items() if is_note(path)}
 
     def _publish(self, tree: MemoryTree, known: Tips) -> None:
         """Write the cards that are owed: the last commit's, and any whose reply was lost."""

@@ -8,7 +8,7 @@ from sessync.store import catalog
 from sessync.store.catalog import CardName
 from sessync.sync.local.facts import Fact
 from sessync.sync.local.host import Host
-from sessync.sync.memory.folder import MEMORY, MEMORY_WAITING
+from sessync.sync.memory.binding import MEMORY_WAITING, bindings
 
 _FIRST_PAGE = 50
 _OVERLAP_MS = 300_000
@@ -49,7 +49,7 @@ class Feed:
             names += catalog.parse_names(page.names)
         seen = db.facts(_SEEN)
         new = [name for name in reversed(names) if name.uploaded >= since and name.name not in seen]
-        for folder in () if read_at else db.facts(MEMORY):  # Its last card may be further back.
+        for folder in () if read_at else bindings(self._host):  # Its card may be further back.
             db.set_fact(MEMORY_WAITING.of(folder), True)
         yield new
         for name in new:

@@ -13,13 +13,13 @@ from sessync.claude.liveness import liveness
 from sessync.errors import DamagedError, NoSuchSessionError, SessionLiveError, StoreUnavailableError
 from sessync.remap.filters import is_synced
 from sessync.remap.origin import describe
-from sessync.remap.placement import AmbiguousPlaceError, Locator
+from sessync.remap.placement import AmbiguousPlaceError, Locator, OtherProjectError
 from sessync.store import catalog
 from sessync.store.cards import WATCH_SECONDS
 from sessync.store.catalog import Card, CardName
 from sessync.store.names import id_of
 from sessync.store.objects import SessionObjects
-from sessync.sync.local.batch import each
+from sessync.sync.local.batch import catch_expected, each
 from sessync.sync.local.facts import (
     CARD_WAITING,
     MEMORY_CARD,
@@ -28,9 +28,11 @@ from sessync.sync.local.facts import (
     Fact,
 )
 from sessync.sync.local.host import Host
+from sessync.sync.local.moves import Moves
 from sessync.sync.local.session_state import SessionState
 from sessync.sync.memory import bindings as memory
-from sessync.sync.memory.folder import MEMORY_WAITING, memory_subject
+from sessync.sync.memory.binding import MEMORY_WAITING
+from sessync.sync.memory.folder import memory_subject
 from sessync.sync.pull.feed import Feed
 from sessync.sync.pull.plan import Purpose
 from sessync.sync.pull.restore import ExcludedProjectError, NoPlaceError, Request, restore
@@ -47,7 +49,7 @@ class Follower:
     """Pulls what the feed announces. Work that has to wait outlasts a restart."""
 
     def __init__(self, host: Host) -> None:
-        self._host, self._feed = host, Feed(host)
+        self._host, self._feed, self._moves = host, Feed(host), Moves(host)
         self._rests: dict[str, tuple[float, float]] = {}
         """When each subject that fails last did, and for how long it then rests."""
         self._reconsidered = self._looked = math.inf
@@ -61,8 +63,12 @@ class Follower:
         if names or abs(now - self._looked) >= _LOOK_SECONDS:
             self._look_at_watched(every=abs(now - self._looked) >= _LOOK_SECONDS)
 
-        scopes = self._held_and_behind()
         reconsiders = bool(names) or abs(now - self._reconsidered) >= _RECONSIDER_SECONDS
+        if self._reconsidered == math.inf:
+            catch_expected(lambda: memory.review(host))  # A pull reports what is in the way.
+        for session_id in self._moves.left_behind(locator) if reconsiders else ():
+            self._want(session_id, True)
+        scopes = self._held_and_behind()
         if reconsiders:
             waiting = list(host.db.facts(CARD_WAITING).values())
         else:
@@ -195,7 +201,7 @@ class Follower:
             if os.path.isdir(cwd) and is_synced(host.settings, describe(host.settings, cwd)):
                 return True
         except AmbiguousPlaceError as error:
-            obstacle = error
+            obstacle = None if isinstance(error, OtherProjectError) else error
         if self._is_too_old(card):
             self._done_with(card.id)
             obstacle = None

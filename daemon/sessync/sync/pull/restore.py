@@ -95,7 +95,14 @@ def restore(host: Host, objects: SessionObjects, request: Request) -> Restored:
         result = objects.retry_if_listing_changed(_Restore(host, objects, request).run)
     if request.purpose in (Purpose.BY_USER, Purpose.FOLLOW) and not request.dry_run:
         result.warnings.extend(
-            restore_memory(host, result.memory, result.origin, result.cwd, request.ref)
+            restore_memory(
+                host,
+                result.memory,
+                result.origin,
+                result.cwd,
+                request.ref,
+                request.locator.given_rules,
+            )
         )
     return result
 

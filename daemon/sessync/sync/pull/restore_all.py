@@ -1,11 +1,12 @@
 """Restore every stored session, or all of one project's."""
 
-import contextlib
 from dataclasses import replace
 
+from sessync import log
 from sessync.claude.files import is_session_id
 from sessync.errors import NoSuchSessionError
 from sessync.remap.origin import describe
+from sessync.remap.placement import OtherProjectError
 from sessync.store import catalog
 from sessync.store.names import token
 from sessync.store.objects import SessionObjects, all_objects
@@ -38,9 +39,13 @@ def restore_all(host: Host, request: Request) -> tuple[list[Restored], Outcome]:
     results: list[Restored] = []
 
     def bring(objects: SessionObjects) -> None:
-        with contextlib.suppress(NoSuchSessionError, ExcludedProjectError):
+        try:
             if is_session_id(objects.id):
                 results.append(restore(host, finding.existing(objects).copy(), request))
+        except OtherProjectError:
+            log.warning("left out, since another project has its path here", id=objects.id)
+        except (NoSuchSessionError, ExcludedProjectError):
+            pass
 
     outcome = each(host, stored, bring, lambda objects: objects.id, recorded=PULL_FAILURE)
     results.sort(key=lambda result: result.id)
@@ -49,7 +54,13 @@ def restore_all(host: Host, request: Request) -> tuple[list[Restored], Outcome]:
 
         def bring_memory(result: Restored) -> None:
             result.warnings.extend(
-                memory.restore_memory(host, result.memory, result.origin, result.cwd)
+                memory.restore_memory(
+                    host,
+                    result.memory,
+                    result.origin,
+                    result.cwd,
+                    rules=request.locator.given_rules,
+                )
             )
 
         def subject(result: Restored) -> str:

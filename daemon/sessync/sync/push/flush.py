@@ -9,7 +9,7 @@ from sessync.claude.files import LocalSession
 from sessync.errors import NoSuchSessionError, SessyncError, UsageError
 from sessync.store.commit import COMMIT_BYTES
 from sessync.store.names import token
-from sessync.sync.local.batch import SESSIONS_AT_ONCE, Outcome, each, record
+from sessync.sync.local.batch import SESSIONS_AT_ONCE, Outcome, catch_expected, each, record
 from sessync.sync.local.host import Host
 from sessync.sync.local.scan import Pending, pending, unreadable_folders
 from sessync.sync.memory import bindings as memory
@@ -78,6 +78,8 @@ def flush(
             result.sent[item.local] = pushed.sent_bytes
 
     result.failed |= each(host, work, send, lambda i: i.local.id, at_once=_width(work)).failed
+    if not select:
+        catch_expected(lambda: memory.review(host))  # A push reports what is in the way.
     folders, committed = memory.changed(host, ref=ref), list[bool]()
     result.failed |= each(
         host, folders, lambda f: committed.append(memory.push(host, f)), memory_subject

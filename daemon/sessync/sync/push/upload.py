@@ -18,6 +18,7 @@ from sessync.sync.local.host import Host
 from sessync.sync.local.session_state import SessionState
 from sessync.sync.memory import bindings as memory
 from sessync.sync.push.observe import Observed
+from sessync.sync.push.origin import with_lost_repository
 from sessync.sync.push.plan import Base, ChangedMeanwhileError, FileChange
 from sessync.system.files import CHUNK_BYTES, open_own
 
@@ -112,12 +113,10 @@ class Upload:
 
     def _complete(self, header: Header) -> Header:
         host, state, summary = self._host, self._base.state, header.summary
-        modified, was = self._seen.files[TRANSCRIPT].st_mtime, state.origin
+        modified = self._seen.files[TRANSCRIPT].st_mtime
         cwd, dirs = self._summarizer.cwd or "", tuple(self._summarizer.dirs)
         origin = describe(host.settings, cwd, folder=state.folder, local_id=state.id, dirs=dirs)
-        if not origin.root and origin.cwd == was.cwd:
-            # A removed worktree is still its repository's, for filters and for other hosts.
-            origin = replace(origin, root=was.root, subdir=was.subdir, remotes=was.remotes)
+        origin = with_lost_repository(host, origin, state)
         if not origin.head or host.clock() - modified > _RECENT_SECONDS:
             # The checkout's present state says nothing about a session that ended long ago.
             origin = replace(origin, branch=summary.git_branch, head="")
