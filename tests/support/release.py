@@ -9,6 +9,7 @@ import tarfile
 import venv
 from pathlib import Path
 
+import click
 import pytest
 
 from tests.support.machine import Machine
@@ -63,6 +64,6 @@ def _install(folder):
     builder.run(*pip, "install", *offline, "--no-deps", source, timeout=300)
     # Python doesn't read .pth files in a folder that is added so, which keeps this checkout out.
     packages = Path(sysconfig.get_path("purelib", "venv", {"base": str(target)}))
-    (packages / "libraries.pth").write_text(sysconfig.get_path("purelib"))
+    (packages / "libraries.pth").write_text(str(Path(click.__file__).parents[1]))
     imported = builder.install(target / "bin").sdk("import sessync; print(sessync.__file__)")
     assert Path(imported.strip()).is_relative_to(packages)
