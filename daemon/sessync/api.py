@@ -7,18 +7,20 @@ nothing, and may be made from any thread.
 import contextlib
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
-from typing import Literal, TypedDict, Unpack, overload
+from typing import Any, Literal, TypedDict, Unpack, overload
 
+from sessync.backends.keys import Key
 from sessync.config import load_settings, parse_rule
 from sessync.errors import NoSuchSessionError, UsageError
 from sessync.fulltext import search as searching
 from sessync.fulltext.search import Searched, SearchHit
 from sessync.ops.ref_job import Finished, RefJob
-from sessync.ops.restore import restore_one
+from sessync.ops.restore import move_note, restore_one
 from sessync.remap.placement import real
+from sessync.settings import Settings
 from sessync.sync import find as finding
 from sessync.sync.find import Query, SessionInfo
 from sessync.sync.local.host import Host
@@ -45,6 +47,8 @@ class Options(TypedDict, total=False):
 
     claude_dir: PathLike | None
     config: PathLike | None
+    key: str | None
+    """The encryption key itself, as in ``SESSYNC_KEY``."""
     key_file: PathLike | None
     endpoint: str | None
     region: str | None
@@ -63,6 +67,8 @@ class Restored:
     siblings: tuple[str, ...]
     """The ids here of the session's other branches, if it has forked."""
     warnings: tuple[str, ...]
+    note: str | None = None
+    """Text to pass on to the model, if the session's memory or saved output has a new path."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -194,6 +200,7 @@ def restore(
         changed=result.changed,
         siblings=result.siblings,
         warnings=tuple(result.warnings),
+        note=move_note(host.settings, result),
     )
 
 
@@ -232,7 +239,17 @@ def directory(cwd: PathLike) -> str:
     return real(text)
 
 
+def settings_of(store: PathLike | None, options: Options) -> Settings:
+    flags: dict[str, Any] = dict(options)
+    if (key := flags.pop("key", None)) is None:
+        return load_settings(store=store, **flags)
+    if flags.get("key_file") is not None:
+        raise UsageError("Give key or key_file, not both.")
+    text = Key.parse(key, "The key argument").text
+    return replace(load_settings(store=store, **flags), key=text, key_file=None)
+
+
 @contextlib.contextmanager
 def _opened(store: PathLike | None, options: Options) -> Iterator[Host]:
-    with contextlib.closing(Host(load_settings(store=store, **options))) as host:
+    with contextlib.closing(Host(settings_of(store, options))) as host:
         yield host

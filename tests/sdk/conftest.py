@@ -1,6 +1,6 @@
 import pytest
 
-from sessync.ops.session_store import blocking_store
+from sessync.ops.session_store import connection
 from sessync.sdk import SessyncStore
 from tests.support.world import World
 
@@ -14,7 +14,7 @@ def anyio_backend():
 def world(tmp_path, monkeypatch):
     """Every adapter in the test uses this world's store."""
     world = World(tmp_path)
-    monkeypatch.setattr(blocking_store, "connect", lambda _settings: world.backend)
+    monkeypatch.setattr(connection, "connect", lambda _settings: world.backend)
     monkeypatch.setattr("sessync.log._level", None)  # As in a program that only imports sessync.
     yield world
     world.close()

@@ -70,7 +70,7 @@ class MemoryBackend:
                 names = [prefix + "".join(n[len(prefix) :].partition("/")[:2]) for n in names]
             names = sorted({name for name in names if name > after})
         limit = min(limit, self.page_size)
-        return Page(names[:limit], len(names) > limit)
+        return Page(names[:limit], len(names) > limit, lambda n: len(self.objects.get(n, b"")))
 
     def delete(self, names):
         for name in reversed(names):

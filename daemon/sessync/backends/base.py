@@ -1,7 +1,7 @@
 """What the store needs from storage: put, get, list and delete, over opaque bytes."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Protocol
 
 MAX_OBJECT_BYTES = 32 << 20
@@ -20,6 +20,8 @@ class MissingObjectError(Exception):
 class Page:
     names: list[str]
     more: bool
+    size_of: Callable[[str], int] = field(default=lambda _name: 0, compare=False, repr=False)
+    """The stored bytes of one of the names, with no further request."""
 
 
 class Backend(Protocol):

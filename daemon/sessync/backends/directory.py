@@ -86,7 +86,7 @@ class DirectoryBackend:
                     break
         # Busy writers must not starve a reader. A name too many costs it only another listing.
         names = sorted({*(earlier or ()), *(latest or ())})
-        return Page(names[:limit], more=len(names) > limit)
+        return Page(names[:limit], len(names) > limit, self._size_of)
 
     def delete(self, names: Sequence[str]) -> None:
         paths = [self._path(name) for name in names]
@@ -107,6 +107,11 @@ class DirectoryBackend:
         if any(not part or part.startswith(".") or "\\" in part for part in name.split("/")):
             raise ValueError(f"{name!r} is not an object's name")
         return self._root / name
+
+    def _size_of(self, name: str) -> int:
+        with self._explained("read"), contextlib.suppress(FileNotFoundError):
+            return os.stat(os.path.join(self._root, name)).st_size
+        return 0
 
     def _other_spelling(self, name: str) -> str | None:
         """Where the disk ignores case, another id's folder that this name would lead into."""

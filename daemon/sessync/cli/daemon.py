@@ -7,12 +7,14 @@ from dataclasses import replace
 
 import click
 
+from sessync import log
 from sessync.cli import options, output
 from sessync.config import parse_rule
 from sessync.errors import SessyncError, UsageError
 from sessync.service.daemon.runtime import Options
 from sessync.service.threads import exit_now
 from sessync.settings import Settings
+from sessync.sync.local.batch import catch_expected
 
 
 @click.command("daemon")
@@ -47,19 +49,6 @@ def command(
     """
     from sessync.service.daemon.process import Daemon
 
-    if bool(ref) != bool(cwd):
-        raise UsageError("--ref and --cwd go together: the ref's name, and the agent's directory.")
-    if force and not ref:
-        raise UsageError("--force goes with --ref. A follower never touches a live session.")
-    chosen = Options(
-        follow=not no_follow,
-        listen=None if listen is None else _address(listen),
-        token=None if listen is None else _token(),
-        ref=ref,
-        cwd=cwd,
-        force=force,
-        flush_deadline=flush_deadline,
-    )
     context = click.get_current_context()
 
     def load() -> Settings:
@@ -68,12 +57,36 @@ def command(
         rules = (parse_rule(rule, settings.home) for rule in maps)
         return replace(settings, remap=(*rules, *settings.remap), may_prompt=False)
 
-    try:
+    def serve() -> None:
+        if bool(ref) != bool(cwd):
+            raise UsageError(
+                "--ref and --cwd go together: the ref's name, and the agent's directory."
+            )
+        if force and not ref:
+            raise UsageError("--force goes with --ref. A follower never touches a live session.")
+        chosen = Options(
+            follow=not no_follow,
+            listen=None if listen is None else _address(listen),
+            token=None if listen is None else _token(),
+            ref=ref,
+            cwd=cwd,
+            force=force,
+            flush_deadline=flush_deadline,
+        )
         asyncio.run(Daemon(load, chosen).run())
-    except SessyncError as error:
+
+    if error := catch_expected(serve):
+        _report(error)
+    exit_now(error.exit_code if error else 0)
+
+
+def _report(error: SessyncError) -> None:
+    """The last line is a log event too, where a program reads the log."""
+    if options.given_flags().get("log_format") == "json":
+        log.configure("error", as_json=True)
+        log.error("stopped by an error", error=str(error), exit_code=error.exit_code)
+    else:
         output.say(f"sessync: {error}")
-        exit_now(error.exit_code)
-    exit_now(0)
 
 
 def _address(text: str) -> tuple[str, int]:

@@ -1,14 +1,17 @@
 """``sessync list``"""
 
 import sys
+from collections.abc import Sequence
 
 import click
 
 from sessync.cli import options, output
 from sessync.cli.times import moment
+from sessync.ops.selection import Choice, described, select
 from sessync.remap import paths
 from sessync.store.catalog import Card
-from sessync.sync.find import Query, SessionInfo, list_sessions
+from sessync.store.tenants import tenant_of
+from sessync.sync.find import Query
 from sessync.text import age
 
 _DEFAULT_ROWS = 50
@@ -16,6 +19,15 @@ _DEFAULT_ROWS = 50
 
 @click.command("list")
 @options.text("--cwd", "DIR", "Only this project's.")
+@options.text("--tenant", "NAME", "Only this tenant's.")
+@options.text("--ref", "NAME", "Only those that this ref has named.")
+@click.option("--size", "with_sizes", is_flag=True, help="Also each one's stored bytes.")
+@click.option(
+    "--sort",
+    type=click.Choice(["updated", "size"], case_sensitive=False),
+    default="updated",
+    help="size puts the largest first, and shows it.",
+)
 @click.option("--limit", type=click.IntRange(min=0), metavar="N", help="At most this many.")
 @click.option("--offset", type=click.IntRange(min=0), default=0, metavar="N", help="Skip these.")
 @click.option("--tag", metavar="TAG", help="Only those with this tag.")
@@ -26,6 +38,10 @@ _DEFAULT_ROWS = 50
 @options.store_options
 def command(
     cwd: str | None,
+    tenant: str | None,
+    ref: str | None,
+    with_sizes: bool,
+    sort: str,
     limit: int | None,
     offset: int,
     tag: str | None,
@@ -41,31 +57,34 @@ def command(
     is_capped = limit is None and not as_json and sys.stdout.isatty()
     limit = _DEFAULT_ROWS if is_capped else limit
     query = Query(cwd, (), limit, offset, tag, host_name, since, search)
-    cards = list_sessions(options.open_host(), query)
+    choice = Choice(tenant=tenant, ref=ref, with_sizes=with_sizes, largest_first=sort == "size")
+    cards, sizes = select(options.open_host(), query, choice)
     if as_json:
-        output.print_json([SessionInfo.of(card) for card in cards])
+        output.print_json(described(cards, sizes))
     elif cards:
-        print_sessions(cards)
+        print_sessions(cards, sizes=sizes or ())
         if is_capped and len(cards) == limit:
             output.say(f"These are the first {limit}. --limit and --offset show more.")
     else:
         output.say("No stored session matches. `sessync sync` uploads this host's.")
 
 
-def print_sessions(cards: list[Card], *, numbered: bool = False) -> None:
+def print_sessions(cards: list[Card], *, numbered: bool = False, sizes: Sequence[int] = ()) -> None:
     columns = {
         "#": [str(number) for number in range(1, len(cards) + 1) if numbered],
         "ID": _short_ids([card.id for card in cards]),
         "TITLE": [card.summary.label[:80] or "(no prompt)" for card in cards],
         "TAG": [card.summary.tag for card in cards],
         "REF": [card.ref for card in cards],
+        "TENANT": [tenant_of(card.origin) or "" for card in cards],
         "PROJECT": [_project(card) for card in cards],
         "HOST": [card.origin.host for card in cards],
         "UPDATED": [age(card.updated / 1000) for card in cards],
+        "SIZE": [output.size(size) for size in sizes],
     }
     shown = {name: cells for name, cells in columns.items() if any(cells)}
     rows = list(zip(*shown.values(), strict=True))
-    output.print_table(list(shown), rows, shrink=("TITLE", "PROJECT", "REF", "TAG"))
+    output.print_table(list(shown), rows, shrink=("TITLE", "PROJECT", "REF", "TENANT", "TAG"))
 
 
 def _short_ids(ids: list[str]) -> list[str]:

@@ -22,7 +22,8 @@ _EXTENT_FLAGS = {Extent.RESUMED: "", Extent.EARLIER: "--earlier ", Extent.ALL: "
 
 
 @click.command("show")
-@click.argument("session_id", metavar="ID", callback=options.not_blank)
+@click.argument("session_id", metavar="[ID]", required=False, callback=options.not_blank)
+@options.text("--ref", "NAME", "The session of this ref.")
 @click.option(
     "--limit", type=click.IntRange(min=0), metavar="N", help="At most this many messages."
 )
@@ -42,7 +43,8 @@ _EXTENT_FLAGS = {Extent.RESUMED: "", Extent.EARLIER: "--earlier ", Extent.ALL: "
 @options.json_option
 @options.store_options
 def command(
-    session_id: str,
+    session_id: str | None,
+    ref: str | None,
     limit: int | None,
     offset: int,
     message: str | None,
@@ -59,6 +61,8 @@ def command(
     The conversation is what Claude Code would resume. Each message has the uuid that
     `fork --at` and --message take. With --message, --offset counts from that message.
     """
+    if bool(session_id) == bool(ref):
+        raise UsageError("Give one of ID and --ref NAME.")
     if as_json and style:
         raise UsageError("Give --json or --format, not both.")
     if style == "brief" and (limit is not None or offset or message):
@@ -67,7 +71,7 @@ def command(
         )
     extent = Extent.ALL if everything else Extent.EARLIER if earlier else Extent.RESUMED
     host = options.open_host()
-    found = finding.resolve(host, session_id)
+    found = finding.resolve(host, session_id or finding.ByRef(ref or ""))
     branch = view.choose_branch(host, found, at)
     with view.fetched(found.objects, branch, saved=verbose) as files:
         checkout = view.Checkout(files)

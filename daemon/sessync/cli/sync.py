@@ -10,7 +10,7 @@ from sessync.ops.status import NEW_STORE, symlink_warnings
 from sessync.sync.find import local_sessions
 from sessync.sync.local.facts import NEW_STORE_AT
 from sessync.sync.local.host import Host
-from sessync.sync.local.scan import as_pending, pending
+from sessync.sync.local.scan import as_pending, pending, unclaimed_warnings
 from sessync.sync.memory import bindings as memory
 from sessync.sync.push.flush import Flushed, deleted_notice, flush
 from sessync.sync.push.plan import Mode
@@ -21,7 +21,7 @@ from sessync.text import counted, plain
 @click.argument("session_id", metavar="[ID]", required=False, callback=options.not_blank)
 @options.text("--ref", "NAME", "Send this job's work, and name it.")
 @options.text("--cwd", "DIR", "With --ref: its directory.")
-@click.option("--again", is_flag=True, help="With ID: store it, though it was deleted.")
+@click.option("--again", is_flag=True, help="With ID: store it, though deleted or held back.")
 @options.dry_run_option
 @options.json_option
 @options.store_options
@@ -60,6 +60,7 @@ def command(
     for warning in (
         *map(deleted_notice, (local.id for local in result.deleted)),
         *symlink_warnings(host),
+        *unclaimed_warnings(host),
     ):
         output.warn(warning)
     parts = []

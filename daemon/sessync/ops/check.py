@@ -29,7 +29,7 @@ from sessync.sync.push.plan import Mode
 from sessync.sync.push.session import push
 from sessync.text import counted
 
-AREAS = ("meta/", "sessions/", "memory/", "catalog/", "refs/")
+AREAS = ("meta/", "sessions/", "memory/", "catalog/", "refs/", "ended/")
 _BAD_LINES_NAMED = 10
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from sessync.fulltext import index
-from sessync.store import lookup
+from sessync.store import catalog, lookup, tenants
 from sessync.store.catalog import Card
 from sessync.store.deletion import delete_session, forget
-from sessync.store.names import token
+from sessync.store.names import id_of, is_from_files, project_of, token
 from sessync.store.objects import SessionObjects
 from sessync.sync.find import Query, list_sessions, objects_of
 from sessync.sync.local.batch import Outcome, each
@@ -15,9 +15,47 @@ from sessync.sync.local.facts import CARD_WAITING, FAILURE, FORK, HEADERS, PULL_
 from sessync.sync.local.host import Host
 
 
-def delete(host: Host, objects: SessionObjects) -> None:
-    delete_session(objects)
-    _forget(host, [objects])
+def delete(host: Host, *sessions: SessionObjects) -> None:
+    """One that fails doesn't keep the others."""
+    deleted: list[SessionObjects] = []
+
+    def work(objects: SessionObjects) -> None:
+        delete_session(objects := objects.copy())
+        deleted.append(objects.copy())
+
+    outcome = each(host, sessions, work, lambda objects: objects.id, recorded=None)
+    _forget(host, deleted)
+    outcome.raise_failure("deleted")
+
+
+def sessions_of_tenant(host: Host, tenant: str) -> list[SessionObjects]:
+    """All that erasing a tenant has to delete, with what an earlier try has left half done."""
+    store, scope = host.store, tenants.scope_of(host.store, tenant)
+    own = {token(objects.id): objects for objects in tenants.stored_sessions(store, tenant)}
+    carded = {
+        n.token
+        for n in catalog.scan(store, "catalog/", 1000)
+        if project_of(n.scope) == project_of(scope)
+    }
+    own |= {t: SessionObjects(store, id_of(t), scope, strict=True) for t in carded - own.keys()}
+    found: list[SessionObjects] = []
+
+    def look(name: str) -> None:
+        objects = own[name].copy()
+        if name in carded or len(objects.listing.items) > len(objects.listing.deletions):
+            found.extend(filter(None, [tenants.mirrored_outside(objects), objects.copy()]))
+
+    each(host, own, look, str, recorded=None).raise_failure("deleted")
+    return sorted(found, key=lambda objects: objects.id)
+
+
+def delete_tenant(host: Host, sessions: list[SessionObjects]) -> None:
+    """Delete what ``sessions_of_tenant`` found.
+
+    Copies outside the tenant go first, since only its own sessions show whose those are.
+    """
+    delete(host, *(objects for objects in sessions if is_from_files(objects.scope or "")))
+    delete(host, *(objects for objects in sessions if not is_from_files(objects.scope or "")))
 
 
 def inactive(host: Host, since: float, cwd: str | None = None) -> list[Card]:
@@ -49,6 +87,8 @@ def prune(host: Host, cards: Sequence[Card], since: float) -> tuple[list[str], O
 
 
 def _forget(host: Host, stored: list[SessionObjects]) -> None:
+    if not stored:
+        return
     forget(host.store, stored)
     for objects in stored:
         for fact in (FORK, FAILURE, PULL_FAILURE, WARNING, CARD_WAITING, HEADERS):

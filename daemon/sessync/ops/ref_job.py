@@ -12,9 +12,10 @@ from sessync.errors import NoSuchSessionError, UsageError
 from sessync.remap import paths
 from sessync.remap.origin import Origin, describe
 from sessync.remap.placement import real
+from sessync.store.branches import Branch
 from sessync.store.objects import SessionObjects
 from sessync.store.refs import RefEntry, clean_ref, move_ref, read_ref
-from sessync.store.tree import settled_conversations
+from sessync.store.tree import settled_conversations, settled_tree
 from sessync.sync.find import existing
 from sessync.sync.local.facts import (
     Fact,
@@ -25,7 +26,7 @@ from sessync.sync.local.session_state import SessionState
 from sessync.sync.memory import bindings as memory
 from sessync.sync.memory.bindings import JOB
 from sessync.sync.pull.restore import Request, Restored, restore
-from sessync.sync.push.flush import Flushed, flush
+from sessync.sync.push.flush import Flushed, deleted_notice, flush
 
 
 class _Progress(msgspec.Struct):
@@ -38,6 +39,8 @@ class _Progress(msgspec.Struct):
     """Sessions that were on this host before the job, such as another pull request's."""
     started_at_mark: bytes = b""
     """The restored conversation, to tell later whether the job went on with it."""
+    sides_reported: int = 1
+    """How many branches a warning has said to go on from that conversation."""
 
 
 _PROGRESS = Fact(JOB.topic, _Progress)
@@ -160,13 +163,41 @@ class RefJob:
         own = self._holder(stored, session_id, follow_activity=follow_activity)
         if own is None:
             return Finished(None, [], flushed)
-        warnings = self.keep_on(own.id)
-        if len(forks := settled_conversations(host.objects_of(own))) > 1:
-            warnings.append(
-                f"Runs have continued session {own.id} side by side. All {len(forks)} branches "
-                "are kept, and the next run takes the one with the latest prompt."
-            )
+        objects, restored = host.objects_of(own), progress.session
+        try:
+            forks = settled_conversations(objects)
+        except NoSuchSessionError:  # The ref must not come back for it.
+            return Finished(None, [deleted_notice(own.id)], flushed)
+        is_unasked = restored not in ("", own.id) and not session_id
+        warnings = self._dropped_history(objects, restored) if is_unasked else []
+        warnings += self._overlap(own.id, forks) + self.keep_on(own.id)
         return Finished(own.id, warnings, flushed)
+
+    def _dropped_history(self, new: SessionObjects, restored: str) -> list[str]:
+        """A warning, unless the new session began as a copy of the restored one."""
+        mark = self._progress.started_at_mark
+        if any(fork.contains(mark) for fork in settled_tree(new).conversations):
+            return []
+        warning = (
+            f"The job started session {new.id} and did not resume {restored}, so the model heard "
+            "none of the earlier conversation. The ref moves to the new session, and the old one "
+            'is kept. Under `sessync run`, give claude `--resume "$SESSYNC_SESSION_ID"` when '
+            "SESSYNC_RESUMED is 1. Otherwise resume the id that `sessync restore --ref` prints."
+        )
+        return [warning]
+
+    def _overlap(self, session_id: str, forks: list[Branch]) -> list[str]:
+        """A warning, once, if another run has gone on from where this one began."""
+        progress = self._progress
+        sides = sum(fork.contains(progress.started_at_mark) for fork in forks)
+        if sides <= progress.sides_reported:
+            return []
+        progress.sides_reported = sides
+        warning = (
+            f"Runs have continued session {session_id} side by side. All {len(forks)} branches "
+            "are kept, and the next run takes the one with the latest prompt."
+        )
+        return [warning]
 
     def _holder(
         self, stored: list[SessionState], named: str | None, *, follow_activity: bool
@@ -202,8 +233,11 @@ class RefJob:
             is_here = self._agent_may_run and local.folder == own_folder
             if is_here and liveness(host.settings.claude_dir, local.id):
                 return True
-            cut_short = (c.ref == self.ref and c.needs_verify for c in host.db.named(local.id))
-            return not fresh and any(cut_short)
+            cut_short = (c for c in host.db.named(local.id) if c.ref == self.ref and c.needs_verify)
+            return not fresh and any(not was_deleted(copy) for copy in cut_short)
+
+        def was_deleted(copy: SessionState) -> bool:
+            return not host.objects_of(copy).listing.is_open(copy.lineage)
 
         return frozenset(local.id for local in host.claude.sessions() if not is_the_jobs(local))
 

@@ -1,9 +1,12 @@
 """Restore one session by id, by ref or as the latest: for the command line, Python and HTTP."""
 
 from dataclasses import replace
+from pathlib import Path
 
 from sessync.errors import NoSuchSessionError
 from sessync.ops.ref_job import RefJob
+from sessync.remap.note import note_for
+from sessync.settings import Settings
 from sessync.sync.find import Latest, resolve
 from sessync.sync.local.host import Host
 from sessync.sync.pull.restore import Request, Restored, restore
@@ -21,3 +24,14 @@ def restore_one(
     if (result := job.start(request)) is None:
         raise NoSuchSessionError("This ref names no session yet. --if-exists accepts that.")
     return result
+
+
+def move_note(settings: Settings, restored: Restored) -> str | None:
+    """What the model should be told of the session's new folders, if it doesn't know them."""
+
+    def as_the_agent_sees(path: Path) -> Path:
+        if settings.agent_claude_dir and path.is_relative_to(settings.claude_dir):
+            return Path(settings.agent_claude_dir, path.relative_to(settings.claude_dir))
+        return path
+
+    return note_for(Path(restored.transcript), restored.cwd, shown=as_the_agent_sees)

@@ -14,7 +14,7 @@ from sessync.sync.local.facts import (
 )
 from sessync.sync.local.host import Host
 from sessync.sync.local.project import open_doubts
-from sessync.sync.local.scan import Pending, pending, unreadable_folders
+from sessync.sync.local.scan import Pending, pending, unclaimed_warnings, unreadable_folders
 from sessync.sync.local.upgrade import restart_advice
 from sessync.sync.memory import bindings as memory
 
@@ -56,7 +56,7 @@ def read_status(host: Host, work: list[Pending] | None = None) -> Status:
     if host.now_ms() - (state.get_fact(NEW_STORE_AT) or 0) < _NEW_STORE_MS:
         warnings.append(NEW_STORE)
     warnings += open_doubts(host)
-    warnings += symlink_warnings(host) if work is None else []
+    warnings += symlink_warnings(host) + unclaimed_warnings(host) if work is None else []
     work = list(pending(host)) if work is None else work
     unsent = [Unsent(item.local.id, item.unsent_bytes) for item in work if item.has_news]
     return Status(

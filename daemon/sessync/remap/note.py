@@ -7,7 +7,7 @@ Whether the note is due is read from the transcript alone, so it needs no state 
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from sessync.claude.entries import MAX_LINE_BYTES
@@ -20,16 +20,25 @@ _MEMORY = re.compile(rb"projects[/\\]+[^/\\]+[/\\]+memory|file-based memory at `
 _SAVED_RESULT = re.compile(rb"tool-results[/\\]+([\w.-]*\w)")
 
 
-def note_for(transcript: Path, project: str, *, compacted: bool = False) -> str | None:
-    """``None`` if the model already knows the right folders. Compacting makes it forget a note."""
-    memory = _memory_folder(transcript, project)
-    results = transcript.with_suffix("") / "tool-results"
+def note_for(
+    transcript: Path,
+    project: str,
+    *,
+    compacted: bool = False,
+    shown: Callable[[Path], Path] = lambda path: path,
+) -> str | None:
+    """``None`` if the model already knows the right folders. Compacting makes it forget a note.
+
+    ``shown`` gives a path as Claude Code sees it, where that differs, as beside a sidecar.
+    """
+    memory = shown(_memory_folder(transcript, project))
+    results = shown(saved_in := transcript.with_suffix("") / "tool-results")
     text = (
         f"This session has moved. Its memory directory is now `{memory}/`: read and write memory "
         f"there, whatever path was given earlier. Its saved tool results are now in `{results}/`, "
         "under the same file names."
     )
-    saved = {os.fsencode(path.name) for path in results.glob("*")}
+    saved = {os.fsencode(path.name) for path in saved_in.glob("*")}
     moves, last_note, stale_memory, stale_results = 0, b"", False, False
     for line in _lines(transcript):
         if b'"type":"hook_additional_context"' in line and (match := _NOTE.search(line)):

@@ -13,18 +13,22 @@ from claude_agent_sdk import (
     SessionStoreEntry,
     SessionStoreListEntry,
     SessionSummaryEntry,
+    fold_session_summary,
+    project_key_for_directory,
 )
 
 from sessync import log
-from sessync.api import Options, PathLike, directory
+from sessync.api import Options, PathLike, directory, settings_of
 from sessync.claude.files import TRANSCRIPT
-from sessync.config import load_settings
 from sessync.errors import SessyncError, StoreUnavailableError
+from sessync.ops.session_store.access import Caller
 from sessync.ops.session_store.batch import Batch
 from sessync.ops.session_store.blocking_store import Sessions
-from sessync.ops.session_store.contents import Entry
+from sessync.ops.session_store.connection import shared_connection
+from sessync.ops.session_store.dialect import Dialect, Entry, SdkSummary
 from sessync.ops.session_store.slot import Slot
 from sessync.ops.session_store.subpaths import path_of
+from sessync.sdk import notice
 
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
@@ -32,28 +36,42 @@ Ts = TypeVarTuple("Ts")
 _CLOSE_SECONDS = 60
 
 
+def _fold(before: SdkSummary, more: list[Entry]) -> SdkSummary:
+    key: SessionKey = {"project_key": "", "session_id": ""}
+    summary: SessionSummaryEntry = {"session_id": "", "mtime": 0, "data": before}
+    return fold_session_summary(summary, key, cast(list[SessionStoreEntry], more))["data"]
+
+
+_PYTHON = Dialect(project_key_for_directory, _fold)
+
+
 class SessyncStore(SessionStore):
     """A ``SessionStore`` whose sessions also resume in a terminal, and the other way round.
 
-    With no arguments it takes the command line's configuration. It needs no local state, and makes
-    no request before its first use. Project keys are tenants: each sees only what began under it.
+    With no arguments it takes the command line's configuration. It makes no request before its
+    first use, and shares threads and connections with the process's other instances.
 
-    ``cwd`` also serves, to that directory's own key, the sessions that belong there by the
-    remapping rules, with their paths remapped. ``any_project`` lets any key load any session by
-    id, so don't set it where keys are tenants.
+    With ``tenant``, it sees that tenant's sessions and no others, in any directory. Without, each
+    project key sees only what began under it. ``cwd`` then also serves, to that directory's own
+    key, the sessions that belong there by the remapping rules, with their paths remapped.
+    ``any_project`` lets any key load any session by id, a tenant's too.
     """
 
     def __init__(
         self,
         store: PathLike | None = None,
         *,
+        tenant: str | None = None,
         cwd: PathLike | None = None,
         any_project: bool = False,
         **options: Unpack[Options],
     ) -> None:
-        settings = load_settings(store=store, **options)
-        self._sessions = Sessions(settings, None if cwd is None else directory(cwd), any_project)
+        settings, place = settings_of(store, options), None if cwd is None else directory(cwd)
+        self._caller = Caller(tenant=tenant, cwd=place, any_project=any_project, dialect=_PYTHON)
+        self._sessions = Sessions(shared_connection(settings))
         weakref.finalize(self, self._sessions.backlog.owner_dropped)
+        if tenant is not None:
+            notice.post(settings.claude_dir)
 
     async def append(self, key: SessionKey, entries: list[SessionStoreEntry]) -> None:
         """Return once the entries are durable. Those whose ``uuid`` is stored are dropped.
@@ -61,20 +79,23 @@ class SessyncStore(SessionStore):
         A batch that fails in an outage, or is cancelled, is kept and sent once the store is back.
         """
         if entries:
-            batch = Batch(path_of(key.get("subpath")), cast(list[Entry], list(entries)))
+            lines = cast(list[Entry], list(entries))
+            batch = Batch(path_of(key.get("subpath")), lines, sdk_key=key["project_key"])
             await self._write(key, batch)
 
     async def load(self, key: SessionKey) -> list[SessionStoreEntry] | None:
         """A subagent's metadata comes once, as its last entry."""
-        entries = await _run(self._sessions.load, self._slot(key), key.get("subpath"))
+        slot, subpath = self._slot(key), key.get("subpath")
+        entries = await _run(self._sessions.load, slot, key["project_key"], subpath)
         return cast(list[SessionStoreEntry], entries) or None
 
     async def list_sessions(self, project_key: str) -> list[SessionStoreListEntry]:
-        listed = await _run(self._sessions.listed, project_key)
+        listed = await _run(self._sessions.listed, self._caller, project_key)
         return [{"session_id": item.id, "mtime": item.mtime} for item in listed]
 
     async def list_session_summaries(self, project_key: str) -> list[SessionSummaryEntry]:
-        return await _run(self._sessions.summaries, project_key)
+        found = await _run(self._sessions.summaries, self._caller, project_key)
+        return [{"session_id": item.id, "mtime": item.mtime, "data": data} for item, data in found]
 
     async def delete(self, key: SessionKey) -> None:
         """A whole session is removed for good. A subpath stays in the session's history."""
@@ -84,7 +105,7 @@ class SessyncStore(SessionStore):
             await self._write(key, Batch(path, [], removes=True))
 
     async def list_subkeys(self, key: SessionListSubkeysKey) -> list[str]:
-        return await _run(self._sessions.subpaths, self._slot(key))
+        return await _run(self._sessions.subpaths, self._slot(key), key["project_key"])
 
     async def flush(self, session_id: str | None = None) -> bool:
         """Send what waits. Return whether every entry given so far, or one session's, is stored."""
@@ -119,7 +140,7 @@ class SessyncStore(SessionStore):
             raised.add_note(f"sessync: {failure}")
 
     def _slot(self, key: SessionKey | SessionListSubkeysKey) -> Slot:
-        return self._sessions.slot(key["project_key"], key["session_id"])
+        return self._sessions.slot(self._caller, key["project_key"], key["session_id"])
 
     async def _write(self, key: SessionKey, batch: Batch) -> None:
         slot = self._slot(key)

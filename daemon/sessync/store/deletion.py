@@ -12,7 +12,7 @@ from sessync.store import catalog
 from sessync.store.commit import ROOT
 from sessync.store.names import Lineage, Marker, Segment, token
 from sessync.store.objects import SessionObjects
-from sessync.store.refs import all_refs
+from sessync.store.refs import all_refs, current
 from sessync.store.store import Store
 from sessync.store.tree import Tree, settled_tree
 
@@ -94,24 +94,21 @@ def remove_closed(objects: SessionObjects) -> None:
 
 def forget(store: Store, stored: Iterable[SessionObjects]) -> None:
     """Remove the cards and refs of deleted sessions, in one pass over the catalog."""
-    deleted = {token(objects.id): objects for objects in stored}
+    stored = list(stored)
+    deleted = {
+        (token(objects.id), marker.lineage.scope): objects
+        for objects in stored
+        for marker in objects.listing.deletions
+    }
     if not deleted:
         return
-
-    def is_deleted(session_token: str, scope: str) -> bool:
-        objects = deleted.get(session_token)
-        return objects is not None and any(
-            m.lineage.scope == scope for m in objects.listing.deletions
-        )
-
-    cards = [n for n in catalog.scan(store, "catalog/", 1000) if is_deleted(n.token, n.scope)]
-    for objects in deleted.values():
+    cards = [n for n in catalog.scan(store, "catalog/", 1000) if (n.token, n.scope) in deleted]
+    for objects in stored:
         objects.refresh()  # A host whose copy went on may have uploaded it again, with a new card.
-    names = [name.name for name in cards if not deleted[name.token].listing.segments]
+    names = [name.name for name in cards if not deleted[name.token, name.scope].listing.segments]
     for entries in all_refs(store):
-        own = [entry for entry in entries if is_deleted(token(entry.session_id), entry.scope)]
+        own = [entry for entry in entries if (token(entry.session_id), entry.scope) in deleted]
         # A ref that loses its session goes whole: it must not fall back to an earlier one.
-        newest = [entry for entry in entries if entry.generation == entries[0].generation]
-        names += [entry.name for entry in (entries if set(newest) <= set(own) else own)]
+        names += [entry.name for entry in (entries if set(current(entries)) <= set(own) else own)]
     if names:
         store.backend.delete(names)

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from sessync.backends.base import list_all
-from sessync.errors import UsageError
+from sessync.errors import DamagedError, UsageError
 from sessync.store.names import SCOPE, id_of, token
 from sessync.store.store import Store
 
@@ -36,11 +36,32 @@ def clean_ref(ref: str) -> str:
 
 def read_ref(store: Store, ref: str) -> list[RefEntry]:
     """The newest generation. If runs raced it has several entries, and the first counts."""
-    entries = _parse(store.backend.list(_prefix(store, ref), limit=50).names)
-    entries = [entry for entry in entries if entry.generation == entries[0].generation]
+    entries = current(_parse(store.backend.list(_prefix(store, ref), limit=50).names))
     for entry in entries[:1]:
         store.backend.get(entry.name)  # In an encrypted store, this proves that a host wrote it.
     return entries
+
+
+def entries_of(store: Store, ref: str) -> list[RefEntry]:
+    """Of every generation, newest first."""
+    return _parse(list_all(store.backend, _prefix(store, ref)))
+
+
+def current(entries: list[RefEntry]) -> list[RefEntry]:
+    """Those of one ref's newest generation."""
+    return [entry for entry in entries if entry.generation == entries[0].generation]
+
+
+def name_of(store: Store, entry: RefEntry) -> str:
+    ref = store.backend.get(entry.name).decode(errors="replace")
+    if not entry.name.startswith(_prefix(store, ref)):
+        raise DamagedError(f"The object {entry.name} doesn't hold its ref's name. Remove it.")
+    return ref
+
+
+def put_entry(store: Store, ref: str, generation: int, scope: str, session_id: str) -> None:
+    name = f"{_LAST_GENERATION - generation:08}-{scope}-{token(session_id)}"
+    store.put(_prefix(store, ref) + name, ref.encode(errors="replace"))
 
 
 def move_ref(
@@ -51,9 +72,7 @@ def move_ref(
     Returns the entries of other runs that moved it meanwhile. Their sessions are kept.
     """
     if [entry.session_id for entry in seen] != [session_id]:
-        generation = seen[0].generation + 1 if seen else 1
-        name = f"{_LAST_GENERATION - generation:08}-{scope}-{token(session_id)}"
-        store.put(_prefix(store, ref) + name, ref.encode(errors="replace"))
+        put_entry(store, ref, seen[0].generation + 1 if seen else 1, scope, session_id)
     return [entry for entry in read_ref(store, ref) if entry.session_id != session_id]
 
 

@@ -17,6 +17,7 @@ from sessync.store.catalog import Card
 from sessync.store.names import token
 from sessync.store.objects import SessionObjects
 from sessync.store.refs import clean_ref, named_sessions, read_ref
+from sessync.store.tenants import tenant_of
 from sessync.sync.local.catalog_cache import CatalogCache
 from sessync.sync.local.host import Host
 from sessync.sync.local.project import Project
@@ -76,6 +77,7 @@ class SessionInfo:
     first_prompt: str
     messages: int
     git_branch: str | None
+    tenant: str | None = None
 
     @classmethod
     def of(cls, card: Card) -> "SessionInfo":
@@ -91,6 +93,7 @@ class SessionInfo:
             first_prompt=summary.shown_prompt,
             messages=summary.messages,
             git_branch=origin.branch or None,
+            tenant=tenant_of(origin),
         )
 
 
@@ -105,7 +108,7 @@ def resolve(host: Host, which: str | ByRef | Latest) -> Found:
         objects = _latest(host, which)
     elif isinstance(which, ByRef):
         if not (entries := read_ref(host.store, clean_ref(which.name))):
-            raise NoSuchSessionError("This ref names no session. `sessync list` shows the refs.")
+            raise NoSuchSessionError("This ref names no session. `sessync refs` lists them.")
         objects = existing(SessionObjects(host.store, entries[0].session_id, entries[0].scope))
     else:
         try:

@@ -90,7 +90,7 @@ class S3Backend:
                 names = sorted(name for name in self._names_in(reply) if name > after)
                 # A page can be empty and not the last, as after deletes in a versioned bucket.
                 if names or not reply["IsTruncated"]:
-                    return Page(names, more=reply["IsTruncated"])
+                    return Page(names, reply["IsTruncated"], self._sizes_in(reply))
                 token = reply.get("NextContinuationToken")
                 if token in (None, query.get("ContinuationToken")):
                     raise StoreUnavailableError(UNORDERED)
@@ -135,6 +135,11 @@ class S3Backend:
                 yield entry["Key"].removeprefix(self._root)
         for entry in reply.get("CommonPrefixes", ()):
             yield entry["Prefix"].removeprefix(self._root)
+
+    def _sizes_in(self, reply: dict[str, Any]) -> Callable[[str], int]:
+        keys = (entry["Key"] for entry in reply.get("Contents", ()))
+        sizes = dict(zip(keys, reply.get("Sizes", ()), strict=False))
+        return lambda name: int(sizes.get(self._root + name, 0))
 
     def _delete_batch(self, keys: Sequence[str]) -> bool:
         """Return False if the provider lacks this call, or rejects the checksum sent with it."""

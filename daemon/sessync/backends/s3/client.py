@@ -76,6 +76,9 @@ def _wait_if_throttled(response: Any, attempts: int, **_: object) -> float | Non
     return None
 
 
-def _keep_only_names(response_dict: dict[str, Any], **_: object) -> None:
+def _keep_only_names(
+    response_dict: dict[str, Any], customized_response_dict: dict[str, Any], **_: object
+) -> None:
     """botocore parses each field in Python, which is most of a listing's cost."""
+    customized_response_dict["Sizes"] = re.findall(rb"<Size>(\d+)</Size>", response_dict["body"])
     response_dict["body"] = _UNUSED_LISTING_FIELDS.sub(b"", response_dict["body"])

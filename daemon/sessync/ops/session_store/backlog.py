@@ -69,6 +69,12 @@ class Backlog:
     def is_waiting(self) -> bool:
         return any(slot.queue.tickets for slot in self._held())
 
+    @property
+    def waiting_entries(self) -> int:
+        """Those that nobody waits for."""
+        tickets = (ticket for slot in self._held() for ticket in slot.queue.tickets)
+        return sum(len(ticket.batch.entries) for ticket in tickets if ticket.is_abandoned)
+
     def flush(self, session_id: str | None = None, *, known: bool = True) -> SessyncError | None:
         """Try what waits, of one session or all. Return an error that names all that isn't stored.
 

@@ -10,13 +10,13 @@ from sessync.claude.entries import encode
 from sessync.claude.files import TRANSCRIPT
 from sessync.claude.summary import Summarizer
 from sessync.errors import UsageError
-from sessync.ops.session_store.access import keys_of
+from sessync.ops.session_store.access import Access
 from sessync.ops.session_store.branch_index import BranchIndex
-from sessync.ops.session_store.contents import METADATA, Entry, lines_of
+from sessync.ops.session_store.contents import METADATA, lines_of
+from sessync.ops.session_store.dialect import Entry
 from sessync.ops.session_store.subpaths import meta_of
 from sessync.remap import paths
 from sessync.remap.origin import Origin, arrive, describe
-from sessync.settings import Settings
 from sessync.store.commit import Record
 
 
@@ -26,6 +26,10 @@ class Batch:
     entries: list[Entry]
     removes: bool = False
     """It deletes a subpath, and has no entries."""
+    sdk_key: str = ""
+    """The project key that the SDK derived from its directory, where a tenant's replaced it."""
+    number: int = 0
+    """A client of the daemon counts its batches, so that one is a retry only if it says so."""
 
     @property
     def parent(self) -> str | None:
@@ -71,12 +75,13 @@ class Batch:
             ) from error
 
     def origin(
-        self, settings: Settings, project_key: str, index: BranchIndex, served: Origin | None
+        self, access: Access, project_key: str, index: BranchIndex, served: Origin | None
     ) -> Origin:
         """``served`` is where ``load`` last put the session, if nothing has been appended since.
 
         The origin's ``dirs`` pair off with earlier commits', so that a restore remaps them all.
         """
+        settings = access.settings
         last, session_id = index.tip.header.origin, index.tip.header.session
         # A subagent may work in a worktree, which is not the session's place.
         cwd = self.cwd if self.path == TRANSCRIPT or not last.cwd else None
@@ -86,7 +91,8 @@ class Batch:
         if cwd and place:
             # Entries follow the shell's cd. Only the key, or a resume, shows a new project.
             is_outside = served and all(paths.relative(cwd, d) is None for d in served.dirs)
-            place = cwd if is_outside or project_key in keys_of(cwd) else place
+            is_keyed = (self.sdk_key or project_key) in access.keys_of(cwd)
+            place = cwd if is_outside or is_keyed else place
         dirs = last.dirs
         if place != last.cwd:
             dirs = arrive(last, describe(settings, place), settings.remap).dirs

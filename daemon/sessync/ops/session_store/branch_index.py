@@ -3,17 +3,14 @@
 from dataclasses import dataclass, field
 from typing import Self
 
-from claude_agent_sdk import SessionSummaryEntry
-
 from sessync.claude.files import TRANSCRIPT
 from sessync.ops.session_store.contents import (
     Contents,
-    Entry,
     entries_in,
-    folded,
     lines_of,
     uuid_of,
 )
+from sessync.ops.session_store.dialect import Dialect, Entry, SdkSummary
 from sessync.ops.session_store.subpaths import LINES, META
 from sessync.store.branches import Branch
 from sessync.store.commit import Record
@@ -25,6 +22,7 @@ from sessync.store.writer import before_root
 @dataclass(slots=True)
 class BranchIndex:
     tip: Node
+    dialect: Dialect
     absorbed: list[Branch] = field(default_factory=list)
     uuids: dict[str, set[str]] = field(default_factory=dict)
     """For every file there is, by logical path."""
@@ -34,11 +32,14 @@ class BranchIndex:
     """Files whose last line is unfinished."""
     borrowed: dict[str, bytes] = field(default_factory=dict)
     """Files that readers see and the tip lacks. The next commit has to hold them whole."""
-    sdk_summary: SessionSummaryEntry | None = None
+    sdk_summary: SdkSummary | None = None
+    """``None`` until the session has a transcript."""
 
     @classmethod
-    def of(cls, objects: SessionObjects, branch: Branch, contents: Contents) -> Self:
-        index = cls(branch.tip, [Branch(other.tip) for other in branch.absorbed])
+    def of(
+        cls, objects: SessionObjects, branch: Branch, contents: Contents, dialect: Dialect
+    ) -> Self:
+        index = cls(branch.tip, dialect, [Branch(other.tip) for other in branch.absorbed])
         for path, data in contents.files.items():
             entries = contents.main if path == TRANSCRIPT else entries_in(data)
             index.note(path, entries)
@@ -91,11 +92,11 @@ class BranchIndex:
                 self.note(record.path, entries if record.path.endswith(LINES) else [])
         self.tip, self.borrowed = tip, {}
 
-    def folded(self, path: str, entries: list[Entry]) -> SessionSummaryEntry | None:
+    def folded(self, path: str, entries: list[Entry]) -> SdkSummary | None:
         """The SDK's summary as it would be with these entries."""
         if path != TRANSCRIPT:
             return self.sdk_summary
-        return folded(self.sdk_summary, self.tip.header.session, entries)
+        return self.dialect.fold(self.sdk_summary or {}, entries)
 
     def catch_up(self, objects: SessionObjects, head: Branch) -> bool:
         """Follow other adapters' plain appends. False if the branch has to be read anew."""

@@ -3,8 +3,7 @@
 import itertools
 import json
 
-from claude_agent_sdk import SessionSummaryEntry
-
+from sessync.ops.session_store.dialect import SdkSummary
 from sessync.store import cards, catalog
 from sessync.store.branches import Branch
 from sessync.store.cards import CardState
@@ -22,7 +21,7 @@ class Announcer:
         self._said: tuple[bytes, bytes] | None = None
 
     def before_commit(
-        self, objects: SessionObjects, branch: Branch, summary: SessionSummaryEntry | None, now: int
+        self, objects: SessionObjects, branch: Branch, summary: SdkSummary | None, now: int
     ) -> None:
         """After a pause, have followers watch the session, in case no card follows the commit."""
         tip = branch.tip
@@ -33,9 +32,7 @@ class Announcer:
             card = cards.card_for(tip, branch.labelled, sdk_summary=_encoded(summary))
             self._last, self._said = cards.repeat(objects, card, self._last, now / 1000), None
 
-    def publish(
-        self, objects: SessionObjects, branch: Branch, summary: SessionSummaryEntry
-    ) -> bool:
+    def publish(self, objects: SessionObjects, branch: Branch, summary: SdkSummary) -> bool:
         """Write a card if one is due or the SDK's summary has changed. Return whether it did."""
         tip, data = branch.tip, _encoded(summary)
         said, now = (data, branch.summary.prompt_mark), tip.header.time / 1000
@@ -47,8 +44,8 @@ class Announcer:
         return True
 
 
-def _encoded(summary: SessionSummaryEntry) -> bytes:
-    return json.dumps(summary["data"]).encode()
+def _encoded(summary: SdkSummary) -> bytes:
+    return json.dumps(summary).encode()
 
 
 def _left_by_earlier_runs(objects: SessionObjects, tip: Node) -> tuple[str, ...]:

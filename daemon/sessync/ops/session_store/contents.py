@@ -3,12 +3,10 @@
 import io
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, cast
-
-from claude_agent_sdk import SessionStoreEntry, SessionSummaryEntry, fold_session_summary
 
 from sessync.claude.entries import encode, load, tag_line, title_line
 from sessync.claude.files import TRANSCRIPT
+from sessync.ops.session_store.dialect import Entry
 from sessync.ops.session_store.subpaths import LINES, meta_of, path_of, subpath_of
 from sessync.remap.origin import Origin
 from sessync.store.branches import Branch, own_part
@@ -16,7 +14,6 @@ from sessync.store.checkout import checked_out
 from sessync.store.commit import Commit
 from sessync.store.objects import SessionObjects
 
-Entry = dict[str, Any]
 METADATA = "agent_metadata"
 
 
@@ -32,13 +29,6 @@ def lines_of(entries: Iterable[Entry]) -> bytes:
 
 def uuid_of(entry: Entry) -> str | None:
     return uuid if isinstance(uuid := entry.get("uuid"), str) and uuid else None
-
-
-def folded(
-    summary: SessionSummaryEntry | None, session_id: str, entries: list[Entry]
-) -> SessionSummaryEntry:
-    more = cast(list[SessionStoreEntry], entries)
-    return fold_session_summary(summary, {"project_key": "", "session_id": session_id}, more)
 
 
 @dataclass(slots=True)

@@ -67,10 +67,10 @@ class WriteQueue:
             last = self._may_come_again
             if last and last.is_done and last.batch == batch:
                 if not last.loss:
-                    self._may_come_again = None
+                    self._may_come_again = last if batch.number else None
                     return last
                 self._losses.remove(last.loss)
-            ticket = next((t for t in self._tickets if t.is_abandoned and t.batch == batch), None)
+            ticket = next((t for t in self._tickets if _is_retry(batch, t)), None)
             if ticket is None:
                 self._tickets.append(ticket := Ticket(batch))
             ticket.is_abandoned, self._may_come_again = False, ticket
@@ -118,6 +118,12 @@ class WriteQueue:
             self._tickets.remove(ticket)
             ticket.error, ticket.loss, ticket.is_done = error, loss, True
             self._losses += [loss] if loss else []
-            if ticket is self._may_come_again and not (loss or ticket.is_abandoned):
+            # Over HTTP, the reply that says so may still be lost.
+            is_seen = not (loss or ticket.is_abandoned or ticket.batch.number)
+            if ticket is self._may_come_again and is_seen:
                 self._may_come_again = None
             return True
+
+
+def _is_retry(batch: Batch, ticket: Ticket) -> bool:
+    return (ticket.is_abandoned or bool(batch.number)) and ticket.batch == batch

@@ -14,7 +14,7 @@ from sessync.ops.session_store.branch_index import BranchIndex
 from sessync.ops.session_store.card import Announcer
 from sessync.ops.session_store.contents import Contents
 from sessync.remap.origin import Origin, arrive, describe
-from sessync.store import branches, deletion
+from sessync.store import branches, deletion, tenants
 from sessync.store.branches import Branch
 from sessync.store.commit import ROOT, Record
 from sessync.store.names import Lineage, without_packed
@@ -49,6 +49,7 @@ class Session:
 
     def __init__(self, access: Access, project_key: str, session_id: str) -> None:
         self.access, self._key, self._id = access, project_key, session_id
+        self._dialect = access.caller.dialect
         self._joined: str | None = None
         """The scope of the session that this key was served, where it isn't the key's own."""
         self._index: BranchIndex | None = None
@@ -70,14 +71,19 @@ class Session:
                 return objects
         return self.access.find(self._key, self._id, anywhere=anywhere)
 
-    def read(self, objects: SessionObjects, *, to_resume: bool = False) -> Contents:
-        """With ``to_resume``, the next append is taken to go on from what this returns."""
+    def read(
+        self, objects: SessionObjects, *, to_resume: bool = False, sdk_key: str = ""
+    ) -> Contents:
+        """With ``to_resume``, the next append is taken to go on from what this returns.
+
+        ``sdk_key`` is as in a batch.
+        """
 
         def read() -> Contents:
             forks = _whole_conversations(objects)
             branch = self._head(forks)
             settings, here = self.access.settings, None
-            if place := self.access.place(self._key, branch):
+            if place := self.access.place(sdk_key or self._key, branch):
                 source = branch.tip.header.origin
                 here = arrive(source, describe(settings, place, local_id=self._id), settings.remap)
             found = contents.read(objects, branch, forks, here, settings.remap)
@@ -86,8 +92,8 @@ class Session:
                 self._join(objects)
                 # A load may also be a reader's, beside a CLI that is still on its own branch.
                 if not (self._has_written and self._has_moved_on(branch)):
-                    self._index, self._has_written = BranchIndex.of(objects, branch, found), False
-                    self._current_at = version_of(objects)
+                    self._index = BranchIndex.of(objects, branch, found, self._dialect)
+                    self._has_written, self._current_at = False, version_of(objects)
             return found
 
         try:
@@ -119,7 +125,7 @@ class Session:
             tip, version = writer.finish(), version_of(objects)
             summary = index.folded(batch.path, new)
             branch = Branch(tip, absorbed=index.absorbed)
-            if summary and self._announcer.publish(objects, branch, summary):
+            if summary is not None and self._announcer.publish(objects, branch, summary):
                 _clear_if_deleted(objects, tip)
             index.advance(tip, [record for record, _ in changes], new)
             _pack(objects, tip)
@@ -135,14 +141,17 @@ class Session:
         self._joined = None
         objects = self.find(anywhere=False)
         if objects.listing.items:
-            deletion.delete_session(objects)
-            deletion.forget(objects.store, [objects])
+            outside = self.access.caller.tenant and tenants.mirrored_outside(objects)
+            doomed = [outside, objects] if outside else [objects]
+            for one in doomed:
+                deletion.delete_session(one)
+            deletion.forget(objects.store, doomed)
         self._index, self._served, self._announcer = None, None, Announcer()
 
     def _plan(self, objects: SessionObjects, batch: Batch) -> _Plan:
         index, is_on_head = self._base(objects, batch)
         served = self._served if index.tip.header.origin.cwd else None
-        origin = batch.origin(self.access.settings, self._key, index, served)
+        origin = batch.origin(self.access, self._key, index, served)
         return _Plan(batch, index, origin, int(time.time() * 1000), is_on_head)
 
     def _base(self, objects: SessionObjects, batch: Batch) -> tuple[BranchIndex, bool]:
@@ -153,7 +162,8 @@ class Session:
         listing, own = objects.listing, self._index
         if not listing.segments:
             scope = objects.store.scope(self._key, from_sdk=True)
-            self._index = BranchIndex(before_root(self._id, Lineage(scope, listing.open_epoch)))
+            root = before_root(self._id, Lineage(scope, listing.open_epoch))
+            self._index = BranchIndex(root, self._dialect)
             return self._index, True
         if own and self._current_at == version_of(objects):
             return own, True
@@ -169,7 +179,7 @@ class Session:
         if own and not is_aside and own.catch_up(objects, head):
             return own, True
         head = self._head(forks := _whole_conversations(objects))
-        index = BranchIndex.of(objects, head, contents.read(objects, head, forks))
+        index = BranchIndex.of(objects, head, contents.read(objects, head, forks), self._dialect)
         self._index = own if is_aside else index
         return index, True
 

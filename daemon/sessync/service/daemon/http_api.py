@@ -1,9 +1,11 @@
 """The daemon's HTTP routes. docs/http-api.md is their reference."""
 
 import asyncio
+import contextlib
 import hmac
 import os
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from http import HTTPStatus
 from typing import Annotated, TypeVar
@@ -12,16 +14,17 @@ import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from sessync import __version__, errors
+from sessync import __version__, errors, log
 from sessync.errors import SessyncError, UsageError
 from sessync.fulltext import search as searching
-from sessync.ops.ref_job import RefJob
-from sessync.ops.restore import restore_one
+from sessync.ops.ref_job import Finished, RefJob
+from sessync.ops.restore import move_note, restore_one
 from sessync.remap import paths
 from sessync.remap.placement import real
 from sessync.service.client import error_reply
 from sessync.service.daemon import metrics
 from sessync.service.daemon.runtime import Runtime
+from sessync.service.daemon.store_routes import StoreRoutes
 from sessync.service.threads import in_thread
 from sessync.sync import find as finding
 from sessync.sync.pull.restore import Request, Restored
@@ -70,6 +73,9 @@ class _Search(msgspec.Struct, forbid_unknown_fields=True):
 class Api:
     def __init__(self, runtime: Runtime, token: str | None) -> None:
         self.runtime, self.is_ready = runtime, False
+        self.has_reached_store = False
+        """Whether the store answered under an earlier config that named the same one."""
+        self.store_routes = StoreRoutes(lambda: self.runtime)
         self._token = token
         self._slots = asyncio.Semaphore(_REQUESTS_AT_ONCE)
 
@@ -87,6 +93,7 @@ class Api:
                 web.get("/v1/search", self._search),
                 web.post("/v1/flush", self._flush),
                 web.post("/v1/restore", self._restore),
+                *self.store_routes.routes(),
             ]
         )
         return application
@@ -113,6 +120,8 @@ class Api:
     async def _readyz(self, _: web.Request) -> web.Response:
         if not self.is_ready:
             raise web.HTTPServiceUnavailable(text="The daemon is starting or stopping.")
+        if not (self.has_reached_store or self.runtime.mirroring.health.has_been_up):
+            raise web.HTTPServiceUnavailable(text="The store has not answered yet. See the log.")
         return _json({"ready": True})
 
     async def _metrics(self, _: web.Request) -> web.Response:
@@ -127,6 +136,7 @@ class Api:
         names = ("following", "store_up", "lag_seconds", "ref", "session_id")
         daemon = {"pid": os.getpid(), "version": __version__, "ready": self.is_ready}
         daemon |= {name: getattr(status, name) for name in names}
+        daemon |= {"waiting_entries": self.store_routes.waiting_entries}
         return _json(msgspec.structs.asdict(status.local) | daemon)
 
     async def _sessions(self, request: web.Request) -> web.Response:
@@ -151,21 +161,52 @@ class Api:
 
     async def _flush(self, request: web.Request) -> web.Response:
         given = await _body(request, _Flush)
-        done = await self._work(lambda: self.runtime.mirroring.flush(given.session_id))
+
+        def flush() -> Finished:
+            done = self.runtime.mirroring.flush(given.session_id)
+            if given.session_id is None:
+                self.store_routes.flush()
+            return done
+
+        with _logged("flush", given.session_id) as facts:
+            done = await self._work(flush)
+            facts["id"] = done.id
         if self.runtime.run and done.id is None:
             done.warnings.append("No session was started under --cwd, so the ref didn't move.")
         return _json({"durable": True, "session_id": done.id, "warnings": done.warnings})
 
     async def _restore(self, request: web.Request) -> web.Response:
         given = await _body(request, _Restore)
-        result = await self._work(lambda: _restore(self.runtime, given))
-        return _json(result.as_json())
+
+        def restore() -> tuple[Restored, str | None]:
+            result, settings = _restore(self.runtime, given), self.runtime.host.settings
+            return result, None if given.dry_run else move_note(settings, result)
+
+        with _logged("restore", given.session_id) as facts:
+            result, note = await self._work(restore)
+            facts |= {"id": result.id, "changed": result.changed, "dry_run": given.dry_run}
+        return _json(result.as_json() | {"note": note})
 
     async def _work(self, job: Callable[[], T]) -> T:
         if self.runtime.run and not self.is_ready:
             raise errors.StoreUnavailableError("The ref is not restored yet. Wait for /readyz.")
         async with self._slots:
             return await in_thread("request", job)
+
+
+@contextlib.contextmanager
+def _logged(what: str, session_id: str | None) -> Iterator[dict[str, object]]:
+    """Log how a request ended, with the facts that the block adds."""
+    began, facts = time.monotonic(), dict[str, object](id=session_id)
+    try:
+        yield facts
+    except SessyncError as error:
+        # These two are the caller's to mend, and may quote a project's path or a ref's name.
+        is_callers = isinstance(error, UsageError | errors.NoSuchSessionError)
+        cause = error_reply(error)["kind"] if is_callers else str(error)
+        (log.info if is_callers else log.warning)(f"a {what} request failed", error=cause, **facts)
+        raise
+    log.info(f"served a {what} request", seconds=round(time.monotonic() - began, 3), **facts)
 
 
 def _restore(runtime: Runtime, given: _Restore) -> Restored:

@@ -11,6 +11,9 @@ from sessync.sync.local.state_dir import DAEMON_LOCK, claim_state_directory, soc
 from sessync.sync.local.upgrade import DAEMON_VERSION
 from sessync.system.locks import try_lock
 
+_ADDRESS = "daemon.address"
+"""Holds the socket's path, for clients in other languages."""
+
 
 class InstanceLock:
     """Held from its making until ``leave``.
@@ -79,4 +82,5 @@ class InstanceLock:
         listener.bind(os.fspath(self.path))
         self.path.chmod(0o600)
         listener.listen()
+        self._file.with_name(_ADDRESS).write_bytes(os.fsencode(self.path))
         return listener

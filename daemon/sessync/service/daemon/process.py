@@ -71,7 +71,13 @@ class Daemon:
         self._api.is_ready, self._stopping = False, True
         notify("STOPPING=1")
         log.info("stopping")
-        await in_thread("stop", self._runtime.stop)
+        ends = await asyncio.gather(
+            in_thread("stop", self._runtime.stop),
+            in_thread("stop", lambda: self._api.store_routes.finish(self._options.flush_deadline)),
+            return_exceptions=True,
+        )
+        if failures := [end for end in ends if isinstance(end, SessyncError)]:
+            raise type(failures[0])("\n".join(map(str, failures)))
         log.info("stopped, with every change in the store")
 
     async def _start(self, *, restore: bool) -> bool:
@@ -112,6 +118,8 @@ class Daemon:
                 notify("READY=1")
                 continue
             self._runtime.mirroring.halt()
+            self._api.has_reached_store |= self._runtime.mirroring.health.has_been_up
+            self._api.has_reached_store &= instance_lock is self._instance_lock
             self._runtime = self._api.runtime = runtime
             if instance_lock is not self._instance_lock:
                 await self._socket_server.cleanup()

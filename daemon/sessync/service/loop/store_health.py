@@ -26,7 +26,7 @@ class StoreHealth:
         self._checked_at = -math.inf
         self.probe = PeriodicThread("probe", self._probe, stopping)
         self.tried = threading.Event()
-        self.is_up = False
+        self.is_up = self.has_been_up = False
         self.error: SessyncError | None = None
 
     @property
@@ -50,6 +50,7 @@ class StoreHealth:
         self._checked_at = time.monotonic()
         self.error = error = catch_all(self._host.recheck_store)
         self.is_up = error is None
+        self.has_been_up |= self.is_up
         self.tried.set()
         if error:
             if str(error) != str(before):

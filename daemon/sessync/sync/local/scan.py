@@ -17,6 +17,7 @@ from sessync.sync.local.file_state import Change, FileState, compare, signature_
 from sessync.sync.local.host import Host
 from sessync.sync.local.session_state import SessionState, Stored
 from sessync.sync.local.siblings import is_sibling_of
+from sessync.sync.local.tenant_runs import has_notices, held_back
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +65,14 @@ def unreadable_folders(host: Host) -> dict[str, SessyncError]:
     }
 
 
+def unclaimed_warnings(host: Host) -> list[str]:
+    """One for each session that has ended, and is held back since it may be a tenant's."""
+    stored = host.db.scan_rows() if has_notices(host.claude) else None
+    new = [] if stored is None else [s for s in host.claude.sessions() if s not in stored]
+    found = ((local, held_back(host.claude, local)) for local in new)
+    return [held.explained(local.id) for local, held in found if held and held.is_unclaimed]
+
+
 def stored_id(host: Host, local: LocalSession) -> str:
     """The id under which a local session is stored: its own, unless it is a sibling."""
     for state in host.db.named(local.id):
@@ -93,6 +102,8 @@ def _untracked(host: Host, local: LocalSession, session_id: str) -> SessionState
 
 def _describe(host: Host, local: LocalSession, files: Stats) -> Iterator[Pending]:
     state, settings = host.db.get(local), host.settings
+    if not (state and state.header) and held_back(host.claude, local):
+        return
     if settings.include or settings.exclude:
         origin = (state or _untracked(host, local, local.id)).origin
         if not is_synced(settings, origin):

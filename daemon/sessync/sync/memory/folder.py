@@ -24,6 +24,7 @@ from sessync.sync.local.file_state import signature_of
 from sessync.sync.local.host import Host
 from sessync.sync.local.staging import Staging
 from sessync.sync.memory.binding import GONE, MEMORY_WAITING, Binding, fact_of
+from sessync.sync.memory.ended import set_aside_if_ended
 from sessync.sync.memory.merge import Files
 from sessync.sync.memory.places import is_mirrored
 from sessync.sync.memory.tree import MemoryTree, Tips, settled_memory
@@ -84,6 +85,11 @@ class MemoryFolder:
         if stats is not None and self._was_made_anew(local):
             binding.tips = ()
         tree = settled_memory(objects)
+        held = binding.tips if binding.store else None
+        if binding.ref and set_aside_if_ended(host, self._directory, objects, tree, local, held):
+            binding.tips, binding.hashes, stats, local = (), {}, None, {}
+            objects.refresh()
+            tree = settled_memory(objects)
         known = binding.tips
         if stats is not None and self._commit(tree, local):
             self.has_committed = True
@@ -154,7 +160,9 @@ class MemoryFolder:
             wanted = {path: known[path] for path in known if not is_note(path)} | dict(local)
         base = tree.files_at(parents[0]) if parents else {}
         parent = tree.node(parents[0]) if parents else before_root(binding.key, _LINEAGE)
-        complete = with_fields(origin=Origin(host=self._host.settings.host), memory="")
+        complete = with_fields(
+            origin=Origin(host=self._host.settings.host), memory="", ref=binding.ref
+        )
         writer = CommitWriter(self._objects, parent, self._host.now_ms(), complete)
         for path in sorted(base.keys() - wanted.keys()):
             writer.add(Record(path, remove=True))

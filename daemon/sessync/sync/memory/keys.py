@@ -11,7 +11,7 @@ from sessync.claude.folders import folder_name
 from sessync.remap import paths
 from sessync.remap.origin import Origin, describe
 from sessync.remap.project import Verdict, compare, is_joined_by, is_lookalike, is_named_as
-from sessync.store import lookup
+from sessync.store import lookup, ref_ends
 from sessync.sync.local.host import Host
 from sessync.sync.memory.binding import Binding, bindings
 from sessync.sync.memory.places import is_for_all, users_of
@@ -20,7 +20,7 @@ _CARDS_SEARCHED = 500
 
 
 def ref_key(host: Host, ref: str) -> str:
-    return "r" + host.store.digest("memory of a ref", ref)
+    return ref_ends.memory_key(host.store, ref)
 
 
 def own_key(host: Host, origin: Origin) -> str:

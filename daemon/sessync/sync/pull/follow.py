@@ -19,6 +19,7 @@ from sessync.store.cards import WATCH_SECONDS
 from sessync.store.catalog import Card, CardName
 from sessync.store.names import id_of
 from sessync.store.objects import SessionObjects
+from sessync.store.tenants import tenant_of
 from sessync.sync.local.batch import catch_expected, each
 from sessync.sync.local.facts import (
     CARD_WAITING,
@@ -152,7 +153,8 @@ class Follower:
                     self._mains(card.id),
                     now - name.uploaded <= self._feed.window_ms,
                 )
-                if card.ref:
+                is_tenants = tenant_of(card.origin) not in (None, host.settings.project_dir_name)
+                if card.ref or (is_tenants and not is_held):
                     host.db.clear_fact(CARD_WAITING.of(card.id))
                 elif is_held or is_recent:
                     host.db.set_fact(CARD_WAITING.of(card.id), card)

@@ -12,6 +12,7 @@ from sessync.store.names import token
 from sessync.sync.local.batch import SESSIONS_AT_ONCE, Outcome, catch_expected, each, record
 from sessync.sync.local.host import Host
 from sessync.sync.local.scan import Pending, pending, unreadable_folders
+from sessync.sync.local.tenant_runs import HeldBack, held_back
 from sessync.sync.memory import bindings as memory
 from sessync.sync.memory.folder import memory_subject
 from sessync.sync.push.plan import Mode
@@ -30,11 +31,15 @@ class Flushed(Outcome):
     """Not sent, since they were deleted from the store and haven't gone on."""
     left_out: list[LocalSession] = field(default_factory=list)
     """Not sent, since the config excludes them or they have just gone."""
+    held: dict[LocalSession, HeldBack] = field(default_factory=dict)
+    """Not sent, since they are or may be a tenant's."""
 
     def require_stored(self) -> None:
         """Fail for a session that was asked for by name, and is not in the store."""
         for local in self.deleted:
             raise NoSuchSessionError(deleted_notice(local.id))
+        for local, held in self.held.items():
+            raise UsageError(held.explained(local.id))
         for local in self.left_out:
             raise UsageError(
                 f"Session {local.id} is in a project that the config leaves out, so it was not "
@@ -72,7 +77,9 @@ def flush(
 
     def send(item: Pending) -> None:
         pushed = push(host, item.local, mode, ref=ref, known_new=item.local in unused)
-        if pushed is None or pushed.state.stored.deleted:
+        if pushed is None and (held := held_back(host.claude, item.local)):
+            result.held[item.local] = held
+        elif pushed is None or pushed.state.stored.deleted:
             (result.deleted if pushed else result.left_out).append(item.local)
         elif pushed.commits:
             result.sent[item.local] = pushed.sent_bytes

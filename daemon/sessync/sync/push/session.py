@@ -9,6 +9,7 @@ from sessync import log
 from sessync.claude.files import TRANSCRIPT, LocalSession, Stats
 from sessync.errors import DamagedError, SessyncError, local_file_error
 from sessync.remap.filters import is_synced
+from sessync.store.names import Lineage
 from sessync.store.objects import SessionObjects
 from sessync.store.packing import LOOSE_COMMITS, PATIENCE_COMMITS, Effort, pack_branch
 from sessync.sync.local.file_state import Change, signature_of, stamp_of
@@ -16,6 +17,7 @@ from sessync.sync.local.host import Host
 from sessync.sync.local.scan import begin_tracking, stored_id
 from sessync.sync.local.session_state import SessionState
 from sessync.sync.local.stale_cli import Continues
+from sessync.sync.local.tenant_runs import held_back
 from sessync.sync.memory import bindings as memory
 from sessync.sync.push.card import announce, announce_activity, learn_labels
 from sessync.sync.push.find_base import chain_is_whole, find_base
@@ -39,7 +41,7 @@ class Pushed:
 def push(
     host: Host, local: LocalSession, mode: Mode, *, ref: str = "", known_new: bool = False
 ) -> Pushed | None:
-    """Send what is new. Return ``None`` if the session is gone or the config leaves it out.
+    """Send what is new. Return ``None`` if the session is gone, excluded or a tenant's.
 
     ``known_new`` spares a request when the caller has just seen that the store lacks the id.
     """
@@ -66,6 +68,11 @@ def push_locked(
         files = host.claude.files(local, state.summary.slugs, unreadable=unreadable)
         if not files or not host.claude.has(local) or not is_synced(host.settings, state.origin):
             return None
+        if not state.header and (held := held_back(host.claude, local)):
+            if not mode & (Mode.COMPARE | Mode.ONLY_NEWS):  # Neither a repair nor a restore.
+                return None
+            if held.tenant_key:
+                state = state.with_stored(lineage=Lineage(host.store.scope(held.tenant_key)))
         if ref and ref != state.ref:
             state = replace(state, ref=ref, card=state.card.owed())
         attempt = _PushAttempt(host, mode, known_new)
