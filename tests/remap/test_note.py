@@ -54,3 +54,23 @@ def test_memory_is_under_the_git_root(transcript, tmp_path):
     below.parent.mkdir()
     below.write_bytes(encode(snapshot("/old/projects/x")))
     assert f"`{transcript.parent}/memory/`" in note_for(below, str(tmp_path / "sub"))
+
+
+def test_a_plan_is_named_once_it_has_moved_and_again_when_it_returns(transcript, tmp_path):
+    def add(**attachment):
+        with transcript.open("ab") as file:
+            file.write(encode({"attachment": attachment}))
+
+    plan = transcript.parents[2] / "plans/otter.md"
+    add(type="plan_mode", planFilePath=str(plan))
+    assert note_for(transcript, str(tmp_path)) is None
+    away = "[sessync, move 1] This session has moved. Its plan file is now `/b/plans/otter.md`."
+    add(type="hook_additional_context", content=[away])
+    note = note_for(transcript, str(tmp_path))
+    assert f"`{plan}`" in note
+    add(type="hook_additional_context", content=[note])
+    assert note_for(transcript, str(tmp_path)) is None
+
+    transcript.write_bytes(b"")
+    add(type="plan_mode", planFilePath="C:\\old\\plans\\otter.md")
+    assert f"`{plan}`" in note_for(transcript, str(tmp_path))

@@ -17,7 +17,7 @@ _LOCAL_COMMAND = ("<command-name>", "<command-message>", "<local-command-")
 _NOT_A_PROMPT = ("[Request interrupted", "<task-notification>", "<ide_", "<system-reminder>")
 _ADDED_MARK = b',"addedBy":"sessync"}\n'
 _ADDED_LINE = re.compile(
-    rb'^\{"type":"(?:custom-title|tag)".*' + re.escape(_ADDED_MARK), re.MULTILINE
+    rb'^\{"type":"(?:custom-title|tag|worktree-state)".*' + re.escape(_ADDED_MARK), re.MULTILINE
 )
 
 
@@ -147,7 +147,7 @@ def tag_line(session_id: str, tag: str) -> bytes:
 
 
 def mark_added(line: bytes) -> bytes:
-    """Mark a title or tag line as one that a restore derived, so that it is never uploaded."""
+    """Mark a line as one that a restore derived, so that it is never uploaded."""
     return line.removesuffix(b"}\n") + _ADDED_MARK
 
 

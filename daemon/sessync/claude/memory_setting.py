@@ -1,4 +1,4 @@
-"""``autoMemoryDirectory``, by which Claude Code's settings put memory outside its config dir."""
+"""The settings by which Claude Code keeps memory and plans outside its config dir."""
 
 import contextlib
 import os
@@ -22,10 +22,15 @@ def configured_memory(config_dir: Path, home: str, cwd: str, root: str) -> str:
     ``root`` is its repository, if it has one. With no ``cwd``, this gives the folder that all
     projects share. The first file with the setting decides, even if Claude Code rejects its value.
     """
-    for file in _settings_files(config_dir, cwd, root):
-        if (value := _setting(file)) is not None:
-            return _as_folder(value, home)
-    return ""
+    value = _setting("autoMemoryDirectory", config_dir, cwd, root)
+    return _as_folder(value, home) if value else ""
+
+
+def plans_folder(config_dir: Path, cwd: str, root: str) -> Path:
+    """Where a session in ``cwd`` plans. ``plansDirectory`` must be inside the project."""
+    value = _setting("plansDirectory", config_dir, cwd, root)
+    folder = Path(os.path.normpath(os.path.join(cwd, value)))
+    return folder if value and folder.is_relative_to(cwd) else config_dir / "plans"
 
 
 def _settings_files(config_dir: Path, cwd: str, root: str) -> Iterator[str]:
@@ -43,13 +48,13 @@ def _settings_files(config_dir: Path, cwd: str, root: str) -> Iterator[str]:
     yield f"{config_dir}/settings.json"
 
 
-def _setting(file: str) -> str | None:
-    if os.path.isfile(file):
+def _setting(name: str, config_dir: Path, cwd: str, root: str) -> str:
+    for file in filter(os.path.isfile, _settings_files(config_dir, cwd, root)):
         with contextlib.suppress(OSError):
-            match load(Path(file).read_bytes()):
-                case {"autoMemoryDirectory": str(value)}:
-                    return value
-    return None
+            settings = load(Path(file).read_bytes())
+            if isinstance(settings, dict) and isinstance(value := settings.get(name), str):
+                return value
+    return ""
 
 
 def _as_folder(value: str, home: str) -> str:

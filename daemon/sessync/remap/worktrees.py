@@ -1,4 +1,4 @@
-"""Find the repository of a worktree that was removed before sessync first saw its session."""
+"""Sessions whose worktree is missing: removed on this host, or never made on another."""
 
 import contextlib
 import functools
@@ -9,8 +9,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from sessync.claude.entries import mark_added
 from sessync.claude.folders import folder_name
 from sessync.claude.listings import names_in
+from sessync.claude.worktree_state import lost_worktree
 from sessync.remap.git import find_checkout, repositories_below, worktrees_of
 from sessync.remap.origin import Origin, describe, with_repository
 from sessync.settings import Settings
@@ -29,6 +31,19 @@ def with_main_checkout(settings: Settings, origin: Origin, transcript: Path) -> 
         if (main := describe(settings, str(place))).root:
             return replace(with_repository(origin, main), subdir=_subdir(origin.cwd, place))
     return origin
+
+
+def reentry_line(transcript: Path, here: Origin) -> bytes:
+    """What puts a restored session back in a worktree that is here, and that another host lacked.
+
+    Empty if none is needed. The transcript's paths are this host's already.
+    """
+    lost = lost_worktree(transcript) if here.root else None
+    if not lost or here.cwd not in (lost.path, lost.entered_from):
+        return b""
+    found = find_checkout(lost.path)
+    is_here = found and str(found.top) == lost.path and found.git_dir != found.common_dir
+    return mark_added(lost.line) if is_here else b""
 
 
 def nearest_folder(path: str) -> Path:

@@ -13,6 +13,7 @@ from sessync.claude.files import LOAD_CACHE, TRANSCRIPT, is_backup, is_shared
 from sessync.claude.liveness import require_closed
 from sessync.claude.summary import Summary, with_newest_labels
 from sessync.errors import NoSuchSessionError, SessionLiveError
+from sessync.remap.worktrees import reentry_line
 from sessync.store.cards import CardState
 from sessync.store.objects import SessionObjects
 from sessync.store.replay import NeedsWholeHistoryError, Rendered, Renderer
@@ -183,10 +184,11 @@ class Installation:
         mtime_ns = int(self._host.clock() * 1e9)
         if logical == TRANSCRIPT:
             mtime_ns = int(self._target.mtime * 1e9)
-            if self._target.added and not state.open_line:
+            added = reentry_line(file.path, self._target.here) + self._target.added
+            if added and not state.open_line:
                 with open(file.path, "ab") as output:
-                    output.write(self._target.added)
-                state = state.extended(self._target.added)
+                    output.write(added)
+                state = state.extended(added)
         elif is_backup(logical) and file.record.mode:
             # Rewind copies a backup's mode, and skips a backup that looks newer than its file.
             mtime_ns = file.record.mtime_ns
