@@ -12,7 +12,8 @@ from msgspec.structs import replace
 
 from sessync.remap import ssh_config
 from sessync.remap.origin import describe
-from sessync.remap.project import Verdict, belongs, compare, doubt
+from sessync.remap.project import Verdict, belongs, clues, compare, doubt
+from sessync.web.projects import projects_of
 from tests.support.world import World
 
 SAME, IN_DOUBT, DIFFERENT = Verdict
@@ -167,6 +168,8 @@ def test_a_pair_of_checkouts(tmp_path, expected, first, second):
     assert (compare(one, other), compare(other, one), belongs(one, other)) == (expected,) * 3
     assert belongs(one, other, [(one.cwd, other.cwd)]) is SAME
     assert "secret" not in repr(one)
+    assert expected is not SAME or set(clues(one)) & set(clues(other))
+    assert len(set(projects_of([[one], [other]]))) == (1 if expected is SAME else 2)
 
 
 @pytest.mark.parametrize(
@@ -231,3 +234,11 @@ def test_without_git_the_raw_spelling_stays(tmp_path):
             tmp_path, "a", Side("gh:org/app", files={".gitconfig": instead_of(GH, "gh:")})
         )
     assert origin.resolved == origin.remotes == ("gh/org/app",)
+
+
+def test_on_the_page_a_directory_without_remotes_does_not_join_two_repositories(tmp_path):
+    sides = Side(APP, KIT, "/w"), Side(at="/w"), Side(f"{GH}me/blog", KIT, "/w"), Side(KIT)
+    found = projects_of([[make(tmp_path, f"h{n}", side)] for n, side in enumerate(sides)])
+    names = [project.name.removeprefix("github.com/") for project in found]
+    assert names == ["org/app", "org/app", "me/blog", "starter/kit"]
+    assert [project.is_named(found[3].name) for project in found] == [False, False, False, True]

@@ -105,6 +105,19 @@ def is_joined_by(rules: Iterable[tuple[str, str]], source: Origin, here: Origin)
     return by_root or leads(source.cwd, here.cwd)
 
 
+def clues(origin: Origin) -> list[tuple[str, ...]]:
+    """Two checkouts that are one project have one of these in common. The surest come first."""
+    spellings = sorted({name for r in _remotes(origin) for name in (r.raw, r.resolved)})
+    names = sorted(_names(origin)) if origin.remotes else []
+    found: list[tuple[str, ...]] = [("remote", r, name) for r in spellings for name in names]
+    found += [("clone", origin.stamp)] if origin.stamp else []
+    for path in filter(None, dict.fromkeys([origin.root, origin.cwd])):
+        found.append(("path", *paths.identity(path)))
+        if (below_home := paths.relative(path, origin.home)) is not None:
+            found.append(("home", *below_home))
+    return found
+
+
 def is_named_as(origin: Origin, remote: str) -> bool:
     """Whether a remote has the name of a checkout's project, as its ``origin`` or a fork's has."""
     return bool(origin.remotes) and _last_part(remote) in _names(origin)

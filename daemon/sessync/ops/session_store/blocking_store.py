@@ -93,7 +93,8 @@ class Sessions:
             session.delete()
 
     def listed(self, caller: Caller, project_key: str) -> list[Listed]:
-        return list_under(self._access(caller), caller.key_for(project_key))
+        cache = self._connection.summaries
+        return list_under(self._access(caller), caller.key_for(project_key), cache)
 
     def summaries(self, caller: Caller, project_key: str) -> list[tuple[Listed, SdkSummary]]:
         """The SDK loads a session that is left out, if it is on the page that was asked for."""

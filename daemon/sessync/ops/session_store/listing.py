@@ -2,11 +2,15 @@
 
 from dataclasses import dataclass
 
+import msgspec
+
 from sessync.ops.session_store.access import Access
-from sessync.remap.origin import describe
+from sessync.remap.origin import Origin, describe
+from sessync.remap.project import Verdict, compare
 from sessync.store import catalog, lookup
 from sessync.store.catalog import CardName
 from sessync.store.names import id_of, is_from_files
+from sessync.store.store import Cache
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,8 +23,8 @@ class Listed:
     """Whether the SDK's summary on that card, if it has one, is the session's."""
 
 
-def list_under(access: Access, project_key: str) -> list[Listed]:
-    """Newest first. A key's own sessions cost no request but the listing of its cards."""
+def list_under(access: Access, project_key: str, cache: Cache[bytes]) -> list[Listed]:
+    """Newest first. Without ``cwd``, this costs no request but the listing of the key's cards."""
     store, own = access.store, dict[str, list[CardName]]()
     for key in sorted(access.spellings(project_key)):
         for name in lookup.under_key(store, key):
@@ -28,6 +32,7 @@ def list_under(access: Access, project_key: str) -> list[Listed]:
     found = [_listed(access, names) for names in own.values()]
     if directory := access.served_at(project_key):
         here = describe(access.settings, directory)
+        found = _without_other_projects(access, found, here, cache)
         nearby = lookup.in_project(store, here, access.settings.remap)
         names = [names[0] for names in nearby if names[0].token not in own]
         served = {
@@ -37,6 +42,31 @@ def list_under(access: Access, project_key: str) -> list[Listed]:
         }
         found += served.values()
     return sorted(found, key=lambda listed: -listed.mtime)
+
+
+def _without_other_projects(
+    access: Access, found: list[Listed], here: Origin, cache: Cache[bytes]
+) -> list[Listed]:
+    """A key stands for a path, such as ``/workspace``, which other repositories may have had."""
+    if not here.remotes:
+        return found
+    origins = _origins(access, [listed.card for listed in found], cache)
+    others = {
+        origin
+        for origin in set(origins)
+        if origin.remotes and compare(origin, here) is not Verdict.SAME
+        if not access.belongs(origin, here.cwd)
+    }
+    return [listed for listed, origin in zip(found, origins, strict=True) if origin not in others]
+
+
+def _origins(access: Access, names: list[CardName], cache: Cache[bytes]) -> list[Origin]:
+    known = {name: cache.get(name.name) for name in names}
+    unread = [name for name in names if not known[name]]
+    for name, card in zip(unread, catalog.read_many(access.store, unread), strict=True):
+        known[name] = data = msgspec.msgpack.encode(card.origin if card else Origin())
+        cache.put(name.name, data, len(name.name) + len(data))
+    return [msgspec.msgpack.decode(known[name] or b"", type=Origin) for name in names]
 
 
 def _listed(access: Access, names: list[CardName]) -> Listed:

@@ -17,6 +17,7 @@ from sessync.sync.memory.binding import Binding, bindings
 from sessync.sync.memory.places import is_for_all, users_of
 
 _CARDS_SEARCHED = 500
+_RELATIVES_SEARCHED = 4
 
 
 def ref_key(host: Host, ref: str) -> str:
@@ -79,12 +80,13 @@ def other_owner(host: Host, key: str, here: Origin, *kin: Origin) -> Origin | No
     if not here.remotes or any(is_plainly_of(host, key, origin) for origin in (here, *kin)):
         return None
     relatives = [here, *kin]
-    for origin in _lookalikes(host, here):
+    for origin in _lookalikes(host, relatives):
         is_ours = is_joined_by(host.settings.remap, origin, here) or any(
             compare(origin, relative) is Verdict.SAME for relative in relatives
         )
         if origin.remotes and _project_key(host, origin.remotes[0]) == key:
-            return origin if is_lookalike(origin, here) and not is_ours else None
+            was_matched = any(is_lookalike(origin, relative) for relative in relatives)
+            return origin if was_matched and not is_ours else None
         if is_ours and origin.remotes and all(r.remotes != origin.remotes for r in relatives):
             relatives.append(origin)
     for remote in here.remotes[1:]:
@@ -93,13 +95,14 @@ def other_owner(host: Host, key: str, here: Origin, *kin: Origin) -> Origin | No
     return None
 
 
-def _lookalikes(host: Host, here: Origin) -> Iterator[Origin]:
-    """The cheapest to find come first."""
-    yield from (copy.header.origin for copy in host.db.at(here.cwd) if copy.header)
+def _lookalikes(host: Host, relatives: list[Origin]) -> Iterator[Origin]:
+    """The cheapest to find come first. ``relatives`` starts with the one here, and may grow."""
+    yield from (copy.header.origin for copy in host.db.at(relatives[0].cwd) if copy.header)
     yield from (describe(host.settings, binding.project) for binding in bindings(host).values())
-    found = itertools.islice(lookup.in_project(host.store, here), _CARDS_SEARCHED)
-    while cards := lookup.read_cards(host.store, found, limit=32):
-        yield from (card.origin for card in cards)
+    for relative in itertools.islice(relatives, _RELATIVES_SEARCHED):
+        found = itertools.islice(lookup.in_project(host.store, relative), _CARDS_SEARCHED)
+        while cards := lookup.read_cards(host.store, found, limit=32):
+            yield from (card.origin for card in cards)
 
 
 def _goes_on(host: Host, was: Origin, here: Origin) -> bool:
