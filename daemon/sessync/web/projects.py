@@ -99,7 +99,14 @@ def _main_place(origin: Origin) -> str:
 def _same(origins: Iterable[Origin]) -> Iterator[tuple[Origin, Origin]]:
     """Enough of the pairs that are one project to connect them, without trying every pair."""
     rivals = defaultdict[object, dict[object, Origin]](dict)
+    twins: dict[Origin, Origin] = {}
     for origin in origins:
+        # Each container has a name and a clone of its own, and they differ in nothing else.
+        twin = twins.setdefault(replace(origin, host="", stamp=""), origin)
+        if twin is not origin:
+            yield twin, origin
+            if origin.remotes:
+                continue
         kind = origin.remotes, origin.resolved, origin.lacks_origin
         for clue in clues(origin) or [("folder", origin.folder)]:
             met = rivals[clue, origin.subdir]
