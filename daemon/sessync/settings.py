@@ -37,4 +37,5 @@ class Settings:
     exclude: tuple[str, ...] = ()
     follow: bool = True
     follow_days: float = 14
-    poll_seconds: float = 10
+    poll_seconds: float | None = None
+    """``None`` leaves the pace to the daemon, which slows down when all hosts are quiet."""

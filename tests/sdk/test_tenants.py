@@ -7,10 +7,10 @@ import pytest
 
 from sessync.backends.keys import Key
 from sessync.errors import SessyncError, StoreUnavailableError, UsageError
-from sessync.ops.session_store import connection
 from sessync.ops.check import check
 from sessync.ops.delete import delete_tenant, sessions_of_tenant
 from sessync.ops.selection import Choice, select
+from sessync.ops.session_store import connection
 from sessync.ops.status import read_status
 from sessync.ops.usage import usage
 from sessync.sdk import SessyncStore

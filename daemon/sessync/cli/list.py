@@ -4,15 +4,19 @@ import sys
 from collections.abc import Sequence
 
 import click
+import msgspec
 
 from sessync.cli import options, output
+from sessync.cli.sides import settle_command, side_lines
 from sessync.cli.times import moment
 from sessync.ops.selection import Choice, described, select
 from sessync.remap import paths
 from sessync.store.catalog import Card
+from sessync.store.forks import Side
 from sessync.store.tenants import tenant_of
 from sessync.sync.find import Query
-from sessync.text import age
+from sessync.sync.local.catalog_cache import CatalogCache
+from sessync.text import age, plain
 
 _DEFAULT_ROWS = 50
 
@@ -58,21 +62,32 @@ def command(
     limit = _DEFAULT_ROWS if is_capped else limit
     query = Query(cwd, (), limit, offset, tag, host_name, since, search)
     choice = Choice(tenant=tenant, ref=ref, with_sizes=with_sizes, largest_first=sort == "size")
-    cards, sizes = select(options.open_host(), query, choice)
+    host = options.open_host()
+    cards, sizes = select(host, query, choice)
+    forks = CatalogCache(host).forks_of(cards)
     if as_json:
-        output.print_json(described(cards, sizes))
+        rows = zip(msgspec.to_builtins(described(cards, sizes)), forks, strict=True)
+        output.print_json([row | {"sides": sides} for row, sides in rows])
     elif cards:
-        print_sessions(cards, sizes=sizes or ())
+        print_sessions(cards, sizes=sizes or (), forks=forks)
         if is_capped and len(cards) == limit:
             output.say(f"These are the first {limit}. --limit and --offset show more.")
     else:
         output.say("No stored session matches. `sessync sync` uploads this host's.")
 
 
-def print_sessions(cards: list[Card], *, numbered: bool = False, sizes: Sequence[int] = ()) -> None:
+def print_sessions(
+    cards: list[Card],
+    *,
+    numbered: bool = False,
+    sizes: Sequence[int] = (),
+    forks: Sequence[Sequence[Side]] = (),
+) -> None:
+    """Print the table, and then on stderr the sides of each fork. ``forks`` go with the cards."""
+    ids = _short_ids([card.id for card in cards])
     columns = {
         "#": [str(number) for number in range(1, len(cards) + 1) if numbered],
-        "ID": _short_ids([card.id for card in cards]),
+        "ID": ids,
         "TITLE": [card.summary.label[:80] or "(no prompt)" for card in cards],
         "TAG": [card.summary.tag for card in cards],
         "REF": [card.ref for card in cards],
@@ -80,11 +95,16 @@ def print_sessions(cards: list[Card], *, numbered: bool = False, sizes: Sequence
         "PROJECT": [_project(card) for card in cards],
         "HOST": [card.origin.host for card in cards],
         "UPDATED": [age(card.updated / 1000) for card in cards],
+        "FORK": [f"{len(sides)} sides" if sides else "" for sides in forks],
         "SIZE": [output.size(size) for size in sizes],
     }
     shown = {name: cells for name, cells in columns.items() if any(cells)}
     rows = list(zip(*shown.values(), strict=True))
     output.print_table(list(shown), rows, shrink=("TITLE", "PROJECT", "REF", "TENANT", "TAG"))
+    for name, sides in zip(ids, forks, strict=False):
+        if sides:
+            output.say(f"\n{plain(name)} has forked. To choose: {settle_command(name, sides)}")
+            output.say("\n".join(f"  {line}" for line in side_lines(sides, indent=2)))
 
 
 def _short_ids(ids: list[str]) -> list[str]:

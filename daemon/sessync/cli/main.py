@@ -31,6 +31,7 @@ _SECTIONS = {
         "rename": "Give one a title.",
         "tag": "Give one a tag.",
         "fork": "Copy one under a new id.",
+        "settle": "Choose which side of a fork has the id.",
         "delete": "Remove one, a ref or a tenant from the store.",
         "ui": "Browse them in a local web page.",
     },
@@ -43,7 +44,7 @@ _SECTIONS = {
     "Set-up": {
         "init": "Write the config, and prove that the store works.",
         "key": "Show, import or make an encryption key.",
-        "status": "Show what is unsent, recent errors and forks.",
+        "status": "Show what needs doing, and how the sync stands.",
         "doctor": "Check the set-up, and name remedies.",
         "service": "Install the daemon as a user service.",
         "hooks": "Install or remove Claude Code hooks.",

@@ -85,8 +85,12 @@ def report(result: Restored, *, dry_run: bool = False) -> None:
         output.say(f"Restored {result.id} from {result.origin.host} to {place}.")
     else:
         output.say(f"{result.id} is up to date at {place}.")
-    for sibling in result.siblings:
+    for sibling in result.siblings if result.is_forked else ():
         output.say(f"The session has a fork. Its other side is here as {sibling}.")
+    if result.siblings and result.is_forked:
+        output.say(f"To give one side the id everywhere: sessync settle {shlex.quote(result.id)}")
+    elif result.siblings and result.changed:
+        output.say(f"Its fork is settled. What was not chosen is {', '.join(result.siblings)}.")
     for warning in result.warnings:
         output.warn(warning)
 
@@ -106,7 +110,7 @@ def _restore_all(host: Host, request: Request, as_json: bool) -> None:
     for warning in dict.fromkeys(warning for result in results for warning in result.warnings):
         output.warn(warning)
     if not request.dry_run:
-        changed, forked = sum(r.changed for r in results), sum(bool(r.siblings) for r in results)
+        changed, forked = sum(r.changed for r in results), sum(r.is_forked for r in results)
         forks = f" {forked} of them forked, with the other side beside it." if forked else ""
         output.say(
             f"Restored {counted(changed, 'session')}; {len(results) - changed} up to date."

@@ -12,6 +12,7 @@ from sessync.sync.find import Query, list_sessions, objects_of
 from sessync.sync.local.batch import Outcome, each
 from sessync.sync.local.catalog_cache import CatalogCache
 from sessync.sync.local.facts import CARD_WAITING, FAILURE, FORK, HEADERS, PULL_FAILURE, WARNING
+from sessync.sync.local.forks import SIDES
 from sessync.sync.local.host import Host
 
 
@@ -91,7 +92,7 @@ def _forget(host: Host, stored: list[SessionObjects]) -> None:
         return
     forget(host.store, stored)
     for objects in stored:
-        for fact in (FORK, FAILURE, PULL_FAILURE, WARNING, CARD_WAITING, HEADERS):
+        for fact in (FORK, SIDES, FAILURE, PULL_FAILURE, WARNING, CARD_WAITING, HEADERS):
             host.db.clear_fact(fact.of(objects.id))
     tokens = {token(objects.id) for objects in stored}
     index.forget(host, tokens)

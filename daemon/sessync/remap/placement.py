@@ -58,9 +58,12 @@ class Locator:
         settings: Settings,
         *,
         used_here: Callable[[], Iterable[str]] = tuple,
+        opened: Callable[[], Iterable[str]] = tuple,
         rules: Iterable[tuple[str, str]] = (),
         current: Path | None = None,
     ) -> None:
+        """``used_here`` gives the folders with sessions, ``opened`` those that may have none."""
+        self._opened = opened
         self._settings, self._used_here, self._current = settings, used_here, current
         self.given_rules = tuple(rules)
         self.rules = (*self.given_rules, *settings.remap)
@@ -165,6 +168,7 @@ class Locator:
             lambda checkout: checkout.branch == source.branch,
             self._is_current,
             lambda checkout: is_at(checkout, source.root, ()),
+            lambda checkout: checkout.cwd in self._chosen_tops,
             lambda checkout: len({c.root for c in fits}) == 1 and checkout.cwd == checkout.root,
         )
 
@@ -222,18 +226,27 @@ class Locator:
         return list(self._used_here())
 
     @functools.cached_property
-    def _checkouts(self) -> list[Origin]:
+    def _chosen_tops(self) -> dict[str, None]:
+        """The checkouts that have sessions, or that the user has named."""
         places: list[str | Path] = [self._current] if self._current else []
         places += self.used_dirs
         for root in self._settings.checkouts:
             places += [root, *([] if os.path.exists(root / ".git") else repositories_below(root))]
-        return self._described(places)
+        return _tops(places)
+
+    @functools.cached_property
+    def _checkouts(self) -> list[Origin]:
+        opened = filter(os.path.isdir, sorted(self._opened()))
+        return [describe(self._settings, top) for top in self._chosen_tops | _tops(opened)]
 
     def _described(self, places: Iterable[str | Path]) -> list[Origin]:
-        """The checkouts that hold these places, each at its top."""
-        found = filter(None, (find_checkout(real(str(place))) for place in places))
-        tops = dict.fromkeys(str(checkout.top) for checkout in found)
-        return [describe(self._settings, top) for top in tops]
+        return [describe(self._settings, top) for top in _tops(places)]
+
+
+def _tops(places: Iterable[str | Path]) -> dict[str, None]:
+    """The tops of the checkouts that hold these places, each once and in order."""
+    found = filter(None, (find_checkout(real(str(place))) for place in places))
+    return dict.fromkeys(str(checkout.top) for checkout in found)
 
 
 def real(path: str) -> str:

@@ -1,5 +1,6 @@
 """Call the daemon over its Unix socket. Hooks use this, so it loads no HTTP framework."""
 
+import contextlib
 import http.client
 import json
 import os
@@ -26,6 +27,12 @@ def call(
 ) -> dict[str, Any] | None:
     """Return the reply, or ``None`` if no daemon listens. Its errors are raised as their class."""
     return call_at(socket_path(settings), method, path, body, timeout)
+
+
+def ask_to_poll(settings: Settings) -> None:
+    """Have the daemon poll at once, if one listens. This waits for no poll, and never fails."""
+    with contextlib.suppress(SessyncError):
+        call(settings, "POST", "/v1/poll", timeout=1)
 
 
 def call_at(

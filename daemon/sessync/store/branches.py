@@ -2,15 +2,17 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from sessync.claude.files import TRANSCRIPT
-from sessync.claude.summary import Summary, split_marks, with_newest_labels
+from sessync.claude.summary import MARK_BYTES, Summary, split_marks, with_newest_labels
 from sessync.store.commit import ROOT
 from sessync.store.objects import Node
 
 Nodes = Mapping[str, Node]
+NO_PROMPT = bytes(MARK_BYTES)
+"""In a settlement, the mark of the last prompt of a side that has none."""
 
 
 class Ancestry:
@@ -32,7 +34,7 @@ class Ancestry:
         while stack:
             node = nodes[stack.pop()]
             self._first[node.id] = len(self._first)
-            self.rewrites[node.id] = self.rewrites[node.header.parent] + _is_rewrite(node)
+            self.rewrites[node.id] = self.rewrites[node.header.parent] + is_rewrite(node)
             stack += self._children[node.id]
         self._last: dict[str, int] = {}
         for commit, first in reversed(self._first.items()):
@@ -43,6 +45,11 @@ class Ancestry:
 
     def has_held(self, commit: str, mark: bytes) -> bool:
         return any(self.leads_to(adder, commit) for adder in self._adders.get(mark, ()))
+
+    def adder_of(self, commit: str, mark: bytes) -> Node | None:
+        """The last commit on the way to this one that added that message."""
+        adders = (self.nodes[a] for a in self._adders.get(mark, ()) if self.leads_to(a, commit))
+        return max(adders, key=lambda node: node.header.depth, default=None)
 
     def back_from(self, node: Node) -> Iterator[Node]:
         yield node
@@ -73,6 +80,8 @@ class Branch:
     """Absent when the session is a single chain, of which only the tip has been read."""
     absorbed: list["Branch"] = field(default_factory=list)
     """Branches that add no conversation to this one, best first."""
+    is_set_aside: bool = False
+    """A settlement chose another side, and this one has had no prompt since."""
 
     @property
     def summary(self) -> Summary:
@@ -88,6 +97,14 @@ class Branch:
         if mark in (b"", self.summary.mark):
             return True
         return self.ancestry is not None and self.ancestry.has_held(self.tip.id, mark)
+
+    def adder_of(self, mark: bytes) -> Node | None:
+        return self.ancestry.adder_of(self.tip.id, mark) if self.ancestry else None
+
+    @property
+    def speaker(self) -> str:
+        """The host that wrote its last message. The tip may be another's bookkeeping."""
+        return (self.adder_of(self.summary.mark) or self.tip).header.origin.host
 
     @property
     def labelled(self) -> Summary:
@@ -130,10 +147,28 @@ def resolve(nodes: Nodes) -> list[Branch]:
     return sorted(forks, key=lambda fork: _claim(fork, forks), reverse=True)
 
 
+def settled(forks: list[Branch], chosen: bytes, prompts: Collection[bytes]) -> list[Branch]:
+    """Set aside, and put last, the sides without ``chosen`` that end in one of these prompts."""
+    if not any(fork.contains(chosen) for fork in forks):
+        return forks
+    for fork in forks:
+        is_unchanged = (fork.summary.prompt_mark or NO_PROMPT) in prompts
+        fork.is_set_aside = is_unchanged and not fork.contains(chosen)
+    rivals = standing(forks)
+    return sorted(forks, key=lambda f: (not f.is_set_aside, _claim(f, rivals)), reverse=True)
+
+
+def standing(forks: Sequence[Branch]) -> list[Branch]:
+    """The sides that may have the id. More than one means that the fork is open."""
+    return [fork for fork in forks if not fork.is_set_aside]
+
+
 def choose(forks: Sequence[Branch], held: Summary | None) -> Branch:
     """The branch that has the session's id on a host that holds the conversation ``held``."""
     own = follow(forks, held) if held else forks[0]
-    return next((fork for fork in forks if _gives_way(own, fork)), own)
+    if own.is_set_aside:
+        return forks[0]
+    return next((fork for fork in standing(forks) if _gives_way(own, fork)), own)
 
 
 def follow(forks: Sequence[Branch], held: Summary) -> Branch:
@@ -154,7 +189,7 @@ def own_part(branch: Branch, others: Iterable[Branch]) -> list[Node]:
     return own[::-1]
 
 
-def _is_rewrite(node: Node) -> bool:
+def is_rewrite(node: Node) -> bool:
     header = node.header
     return (
         header.summary.lines > 0

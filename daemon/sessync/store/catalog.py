@@ -7,6 +7,7 @@ Names carry enough to choose among cards, so only those in an answer are downloa
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 import msgspec
 
@@ -75,6 +76,11 @@ _decoder = msgspec.msgpack.Decoder(Card)
 
 def now_ms(store: Store) -> int:
     return int(store.backend.now() * 1000)
+
+
+def moment_of(epoch_ms: int) -> datetime:
+    """A stored time, which is untrusted and so may be out of range."""
+    return datetime.fromtimestamp(min(max(epoch_ms, 0), 10**13) / 1000, UTC)
 
 
 def names_for(store: Store, card: Card, uploaded: int) -> list[str]:

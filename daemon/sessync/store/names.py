@@ -15,7 +15,7 @@ _MAX_TOKEN = 96
 _SHORTENED = re.compile(r"[A-Za-z0-9_%-]{63}\.[0-9a-f]{32}")
 _NAME = re.compile(
     rf"({SCOPE})\.(\d{{1,6}})-(?:(\d{{10}})-(\d{{5}})-(\d)-(root|[0-9a-f]{{32}})-([0-9a-f]{{32}})"
-    r"|(tip|deleted)-(\d{10})-([0-9a-f]{32}))"
+    r"|(tip|deleted|settled)-(\d{10})-([0-9a-f]{32}))"
 )
 
 
@@ -84,7 +84,10 @@ class Segment:
 
 @dataclass(frozen=True, slots=True, order=True)
 class Marker:
-    """Says that a commit was once a ``tip``, or that the session was ``deleted`` at it."""
+    """Says that a commit was once a ``tip``, or that the session was ``deleted`` at it.
+
+    One that says a fork was ``settled`` has a generation and its body's hash in those places.
+    """
 
     kind: str
     lineage: Lineage
@@ -129,6 +132,7 @@ class Listing:
     segments: list[Segment] = field(init=False)
     """Without what a deletion has left behind."""
     witnesses: list[Marker] = field(init=False)
+    settlements: list[Marker] = field(init=False)
     open_epoch: int = field(init=False)
     """Epochs below this one take no more commits."""
 
@@ -141,6 +145,8 @@ class Listing:
         untouched = {lineage for lineage in closed if self._reaches_marker(lineage, segments)}
         self.segments = [s for s in segments if self.is_open(s.lineage) or s.lineage in untouched]
         self.witnesses = [m for m in markers if m.kind == "tip" and self.is_open(m.lineage)]
+        readable = {segment.lineage for segment in self.segments}
+        self.settlements = [m for m in markers if m.kind == "settled" and m.lineage in readable]
 
     @property
     def left_behind(self) -> list[Item]:

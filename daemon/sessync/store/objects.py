@@ -31,6 +31,7 @@ MEMORY_SCOPE = "m"
 _ATTEMPTS = 8
 _READ_AHEAD = 64
 _FULL_WEIGHT = 8
+_FEWEST_ON_A_PAGE = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -285,15 +286,42 @@ def all_objects(
 
     Names that fit no pattern are added to ``unknown``.
     """
-    items: dict[str, list[Item]] = {}
-    for name in list_all(store.backend, f"{area}/"):
-        folder, _, rest = name.removeprefix(f"{area}/").partition("/")
-        if item := parse_name(rest):
-            items.setdefault(folder, []).append(item)
-        elif unknown is not None:
-            unknown.append(name)
+    names = list_all(store.backend, f"{area}/")
+    items = _by_folder(names, f"{area}/", [] if unknown is None else unknown)
     scope = MEMORY_SCOPE if area == "memory" else None
     return [SessionObjects(store, id_of(folder), scope, items=own) for folder, own in items.items()]
+
+
+def listed_together(store: Store, ids: Iterable[str]) -> dict[str, list[Item]]:
+    """The objects of as many of these sessions as pages of the whole store list more cheaply.
+
+    Each page starts at the next session that is wanted. In a large store they lie too far apart,
+    and are left out for their own listings.
+    """
+    waiting = deque(sorted((f"sessions/{token(name)}/", name) for name in ids))
+    found: dict[str, list[Item]] = {}
+    while len(waiting) >= _FEWEST_ON_A_PAGE:
+        page, before = store.backend.list("sessions/", after=waiting[0][0]), len(waiting)
+        items = _by_folder(page.names, "sessions/", [])
+        # The page may end among a session's objects.
+        last = page.names[-1].rpartition("/")[0] + "/" if page.more and page.names else "~"
+        while waiting and waiting[0][0] < last:
+            name = waiting.popleft()[1]
+            found[name] = items.get(token(name), [])
+        if before - len(waiting) < _FEWEST_ON_A_PAGE:
+            break
+    return found
+
+
+def _by_folder(names: Iterable[str], prefix: str, unknown: list[str]) -> dict[str, list[Item]]:
+    items: dict[str, list[Item]] = {}
+    for name in names:
+        folder, _, rest = name.removeprefix(prefix).partition("/")
+        if item := parse_name(rest):
+            items.setdefault(folder, []).append(item)
+        else:
+            unknown.append(name)
+    return items
 
 
 def _weight(segment: Segment) -> int:

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from sessync.claude.summary import Summary, split_marks
 from sessync.errors import DamagedError, NewerDataError, NoSuchSessionError, UsageError
+from sessync.store import settlements
 from sessync.store.branches import Branch, branch_at, resolve
 from sessync.store.commit import ROOT
 from sessync.store.names import Item, Segment, is_one_chain, without_packed
@@ -96,7 +97,7 @@ def load_tree(
             tree.nodes[node.id] = node
         else:
             tree.cut_off.append(node)
-    tree.conversations = resolve(tree.nodes)
+    tree.conversations = settlements.applied(objects, resolve(tree.nodes))
     # What hangs from a commit that can't be read can't be judged, so none of it is debris.
     tree.problems = [tree.unreadable[segment] for segment in sorted(tree.newer)]
     if not tree.newer:

@@ -5,7 +5,7 @@ import functools
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 
 import msgspec
 
@@ -14,6 +14,7 @@ from sessync.errors import NoSuchSessionError, UsageError
 from sessync.store import branches, lookup
 from sessync.store.branches import Branch
 from sessync.store.catalog import Card
+from sessync.store.catalog import moment_of as moment_of  # noqa: PLC0414 (callers find it here)
 from sessync.store.names import token
 from sessync.store.objects import SessionObjects
 from sessync.store.refs import clean_ref, named_sessions, read_ref
@@ -95,11 +96,6 @@ class SessionInfo:
             git_branch=origin.branch or None,
             tenant=tenant_of(origin),
         )
-
-
-def moment_of(epoch_ms: int) -> datetime:
-    """A stored time, which is untrusted and so may be out of range."""
-    return datetime.fromtimestamp(min(max(epoch_ms, 0), 10**13) / 1000, UTC)
 
 
 def resolve(host: Host, which: str | ByRef | Latest) -> Found:

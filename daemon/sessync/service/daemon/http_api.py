@@ -92,6 +92,7 @@ class Api:
                 web.get("/v1/sessions", self._sessions),
                 web.get("/v1/search", self._search),
                 web.post("/v1/flush", self._flush),
+                web.post("/v1/poll", self._poll),
                 web.post("/v1/restore", self._restore),
                 *self.store_routes.routes(),
             ]
@@ -174,6 +175,10 @@ class Api:
         if self.runtime.run and done.id is None:
             done.warnings.append("No session was started under --cwd, so the ref didn't move.")
         return _json({"durable": True, "session_id": done.id, "warnings": done.warnings})
+
+    async def _poll(self, _: web.Request) -> web.Response:
+        self.runtime.mirroring.poll_now()
+        return _json({"following": self.runtime.follows})
 
     async def _restore(self, request: web.Request) -> web.Response:
         given = await _body(request, _Restore)

@@ -10,6 +10,7 @@ from sessync import log
 from sessync.claude.files import LocalSession
 from sessync.errors import NoSuchSessionError, SessyncError, StoreUnavailableError, UsageError
 from sessync.ops.ref_job import Finished, RefJob
+from sessync.service.loop.polling import Poller
 from sessync.service.loop.schedule import Timing, Work
 from sessync.service.loop.sender import Sender
 from sessync.service.loop.store_health import StoreHealth
@@ -20,7 +21,6 @@ from sessync.sync.local.batch import record
 from sessync.sync.local.host import Host
 from sessync.sync.local.scan import Pending
 from sessync.sync.memory.binding import bindings
-from sessync.sync.pull.follow import Follower
 from sessync.system.threads import retry_until, spawn
 
 _SCAN_SHARE = 0.003
@@ -55,8 +55,8 @@ class Mirroring:
         )
         self._scanner = PeriodicThread("scan", self._scan, stopping)
         self._watcher = Watcher(host.claude, self._on_change, self._scanner.wake)
-        self._follower = Follower(host) if follow else None
         self._polling = PeriodicThread("follow", self._poll, stopping)
+        self._poller = Poller(host, self._polling.wake) if follow else None
         self._threads = [self.health.probe, self._dispatcher, self._scanner, self._polling]
         self._found: dict[LocalSession, Pending] = {}
         self._ticked_at, self._clock_offset = time.monotonic(), self._wall_offset()
@@ -77,6 +77,11 @@ class Mirroring:
             if not isinstance(error, NoSuchSessionError | UsageError):  # Those are the caller's.
                 record(self.host, "", error)
             raise
+
+    def poll_now(self) -> None:
+        """Have a follower poll at once. It returns before that poll does."""
+        if self._poller:
+            self._poller.poll_now()
 
     def halt(self) -> None:
         """Start no more work. What is unsent stays so."""
@@ -139,6 +144,8 @@ class Mirroring:
         return self._sender.pending(folders) if folders else []
 
     def _on_change(self, work: Work) -> None:
+        if self._poller:
+            self._poller.note_activity()
         if not self._workers.changed(work):
             self._scanner.wake()
 
@@ -165,6 +172,8 @@ class Mirroring:
         if self._watcher.is_stale():
             self._scanner.wake()
         self._workers.stat_recent()
+        if self._poller:
+            self._poller.look_for_clones()
 
     def _wall_offset(self) -> float:
         return self.host.clock() - time.monotonic()
@@ -199,9 +208,9 @@ class Mirroring:
         return abs(self.host.clock() - item.modified) < self._timing.quiet
 
     def _poll(self) -> float:
-        if not self._follower or not self.health.is_up:
+        if not self._poller or not self.health.is_up:
             return math.inf
-        if error := catch_all(self._follower.poll):
+        if error := catch_all(self._poller.poll):
             log.warning("can't follow", error=str(error))
             self.health.doubt(error)
-        return self.host.settings.poll_seconds
+        return self._poller.rest()

@@ -10,15 +10,20 @@ import sqlite3
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import TypeVar
 
+import msgspec
+
 from sessync import log
+from sessync.backends.base import PAGE_SIZE
 from sessync.errors import DamagedError, StoreUnavailableError
 from sessync.store import catalog, forks, lookup, openings
 from sessync.store.catalog import Card, CardName
-from sessync.store.names import id_of
+from sessync.store.forks import Side
+from sessync.store.names import id_of, project_of, token
 from sessync.store.objects import SessionObjects, all_objects
 from sessync.sync.local.batch import each
 from sessync.sync.local.cache_file import CacheFile, CacheUnusableError, packed, scrub, unpacked
 from sessync.sync.local.facts import FORK
+from sessync.sync.local.header_cache import load_headers
 from sessync.sync.local.host import Host
 
 T = TypeVar("T")
@@ -26,9 +31,10 @@ T = TypeVar("T")
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS cards (name TEXT PRIMARY KEY, token TEXT, uploaded INTEGER, card BLOB);
 CREATE TABLE IF NOT EXISTS sides (
-    token TEXT, scope TEXT, signature TEXT, count INTEGER, PRIMARY KEY (token, scope))
+    token TEXT, scope TEXT, signature TEXT, sides BLOB, PRIMARY KEY (token, scope))
 """
-_LISTED_ONE_BY_ONE = 32
+_LISTED_ONE_BY_ONE = 64
+_SHORT_PAGE = 100
 
 
 class CatalogCache:
@@ -62,9 +68,7 @@ class CatalogCache:
         """Every session by last activity, each with all of its cards, however old."""
         with self.feed(whole=True) as feed:
             names = list(feed)
-        by_token: dict[str, list[CardName]] = {}
-        for name in names:
-            by_token.setdefault(name.token, []).append(name)
+        by_token = _by_token(names)
         return [
             [
                 top,
@@ -92,24 +96,45 @@ class CatalogCache:
         return [kept.get(name) or new.get(name) for name in names]
 
     def count_sides(self, sessions: Sequence[lookup.Found]) -> list[int]:
-        """How many conversations each session has. More than one means a fork.
+        """How many sides each session has that may have its id. More than one means a fork.
 
         Give all of each one's cards, as ``sessions`` does. The store is asked only about those that
         may have forked, and once for each set of cards.
         """
-        names = [name for found in sessions for name in found]
-        cards = dict(zip(names, self.read_many(names), strict=True))
+        return [len(sides) or 1 for sides in self._sides(sessions)]
+
+    def forks_of(self, cards: Sequence[Card]) -> list[list[Side]]:
+        """For each of these sessions, the sides of its fork, or none unless it has an open one.
+
+        One page of the feed mostly holds all of their cards. In a larger store a side's card may
+        lie further back, so each session that has had a second commit is looked at, once.
+        """
+        if not cards:
+            return []
+        store, grown = self._host.store, sum(card.depth > 1 for card in cards)
+        if len(cards) > _LISTED_ONE_BY_ONE:
+            names, is_whole = list(catalog.scan(store, catalog.FEED, PAGE_SIZE)), True
+        else:
+            page = store.backend.list(catalog.FEED, limit=PAGE_SIZE if grown else _SHORT_PAGE)
+            names, is_whole = catalog.parse_names(page.names), not page.more
+        by_token = _by_token(names)
+        sessions = []
+        for card in cards:
+            identity = token(card.id), project_of(card.scope)
+            named = by_token.get(token(card.id), [])
+            own = set().union(*(n.identities for n in named if n.session == identity))
+            sessions.append([name for name in named if name.identities & own])
+        doubted = [not is_whole and card.depth > 1 for card in cards]
+        found = self._sides(sessions, doubted)
+        # With no card on that page, nothing would show that a kept answer had gone stale.
         forked_here = self._host.db.facts(FORK)
-        query = "SELECT signature, count FROM sides"
-        counts: dict[str, int] = self._use(lambda db: dict(db.execute(query)), {})
-        unknown = {}
-        for found in sessions:
-            own = [card for name in found if (card := cards[name])]
-            is_in_doubt = own and (forks.may_have_forked(own) or own[0].id in forked_here)
-            if is_in_doubt and signature_of(found) not in counts:
-                unknown[signature_of(found)] = found[0]
-        counts |= self._look_at(unknown)
-        return [counts.get(signature_of(found), 1) for found in sessions]
+        unseen = {
+            str(number): SessionObjects(store, card.id, card.scope)
+            for number, card in enumerate(cards)
+            if not sessions[number] and (card.depth > 1 or card.id in forked_here)
+        }
+        looked = self._look_at(unseen)
+        return [looked.get(str(number), sides) for number, sides in enumerate(found)]
 
     def forget(self, tokens: Collection[str]) -> None:
         """Leave nothing of these sessions in the file."""
@@ -134,27 +159,51 @@ class CatalogCache:
             return set()
         return set(each(self._host, poor, give, lambda name: name.name, recorded=None).failed)
 
-    def _look_at(self, sessions: dict[str, CardName]) -> dict[str, int]:
-        store, counts = self._host.store, {}
-        is_many = len(sessions) > _LISTED_ONE_BY_ONE
-        listed = {objects.prefix: objects for objects in all_objects(store)} if is_many else {}
-
-        def count(signature: str) -> None:
-            name = sessions[signature]
-            objects = SessionObjects(store, id_of(name.token), name.scope)
-            objects = listed.get(objects.prefix, objects).copy(name.scope)
-            counts[signature] = forks.count_sides(objects)
-
-        if sessions:
-            outcome = each(self._host, sessions, count, str, recorded=None)
-            for error in outcome.failed.values():
-                if isinstance(error, StoreUnavailableError):
-                    raise error
-            rows = [(sessions[s].token, sessions[s].scope, s, n) for s, n in counts.items()]
+    def _sides(
+        self, sessions: Sequence[lookup.Found], doubted: Sequence[bool] = ()
+    ) -> list[list[Side]]:
+        """``doubted`` says which sessions may have more cards than these."""
+        doubts = dict(zip(map(signature_of, sessions), doubted, strict=False))
+        names = [name for found in sessions if len(found) > 1 for name in found]
+        cards = dict(zip(names, self.read_many(names), strict=True))
+        forked_here = self._host.db.facts(FORK)
+        known: dict[str, list[Side]] = self._use(_kept_sides, {})
+        unknown = {}
+        for found in filter(None, sessions):
+            signature, own = signature_of(found), filter(None, map(cards.get, found))
+            is_in_doubt = doubts.get(signature) or id_of(found[0].token) in forked_here
+            if signature not in known and (is_in_doubt or forks.may_have_forked(own)):
+                unknown[signature] = found[0]
+        store = self._host.store
+        new = self._look_at(
+            {s: SessionObjects(store, id_of(name.token), name.scope) for s, name in unknown.items()}
+        )
+        rows = [
+            (unknown[s].token, unknown[s].scope, s, packed(msgspec.msgpack.encode(sides)))
+            for s, sides in new.items()
+        ]
+        if rows:
             self._use(
                 lambda db: db.executemany("REPLACE INTO sides VALUES (?, ?, ?, ?)", rows), None
             )
-        return counts
+        known |= new
+        return [known.get(signature_of(found), []) for found in sessions]
+
+    def _look_at(self, sessions: dict[str, SessionObjects]) -> dict[str, list[Side]]:
+        """A session that can't be read is left out."""
+        found: dict[str, list[Side]] = {}
+        is_many = len(sessions) > _LISTED_ONE_BY_ONE
+        listed = {o.prefix: o for o in all_objects(self._host.store)} if is_many else {}
+
+        def look(key: str) -> None:
+            objects = listed.get(sessions[key].prefix, sessions[key]).copy(sessions[key].scope)
+            load_headers(self._host, objects)
+            found[key] = forks.open_sides(objects)
+
+        for error in each(self._host, sessions, look, str, recorded=None).failed.values():
+            if isinstance(error, StoreUnavailableError):
+                raise error
+        return found
 
     def _use(self, job: Callable[[sqlite3.Connection], T], otherwise: T) -> T:
         try:
@@ -167,6 +216,20 @@ class CatalogCache:
 def signature_of(found: Iterable[CardName]) -> str:
     """Changes whenever a session gains or loses a card."""
     return hashlib.sha256(" ".join(sorted(map(_key, found))).encode()).hexdigest()[:32]
+
+
+def _by_token(names: Iterable[CardName]) -> dict[str, list[CardName]]:
+    grouped: dict[str, list[CardName]] = {}
+    for name in names:
+        grouped.setdefault(name.token, []).append(name)
+    return grouped
+
+
+def _kept_sides(db: sqlite3.Connection) -> dict[str, list[Side]]:
+    return {
+        signature: msgspec.msgpack.decode(unpacked(frame), type=list[Side])
+        for signature, frame in db.execute("SELECT signature, sides FROM sides")
+    }
 
 
 def _key(name: CardName) -> str:

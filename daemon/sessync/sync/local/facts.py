@@ -38,7 +38,7 @@ FAILURE = Fact("failure", Failure)
 PULL_FAILURE = Fact("pull-failure", Failure)
 WARNING = Fact("warning", str)
 FORK = Fact("fork", list[str])
-"""The siblings here of a forked session."""
+"""The siblings here of a session whose fork is open."""
 HEADERS = Fact("headers", bytes)
 CARD_WAITING = Fact("card-waiting", Card)
 """A session's newest card, until it is pulled."""

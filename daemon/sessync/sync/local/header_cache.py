@@ -21,9 +21,7 @@ _Headers = dict[str, list[tuple[str, Header]]]
 
 @contextlib.contextmanager
 def remembered_headers(host: Host, objects: SessionObjects) -> Iterator[None]:
-    cache, kept = objects.store.headers, _load(host, objects)
-    for name, headers in kept.items():
-        cache.put(name, headers, len(headers))
+    cache, kept = objects.store.headers, load_headers(host, objects)
     yield
     segments = without_packed(objects.listing.segments)
     names = [] if is_one_chain(segments) else [objects.prefix + s.name for s in segments]
@@ -31,6 +29,14 @@ def remembered_headers(host: Host, objects: SessionObjects) -> Iterator[None]:
     if now.keys() != kept.keys():
         packed = zstandard.compress(msgspec.msgpack.encode(now)) if now else None
         host.db.set_fact(HEADERS.of(objects.id), packed)
+
+
+def load_headers(host: Host, objects: SessionObjects) -> _Headers:
+    """Put the session's kept headers in the store's cache, and return them."""
+    kept = _load(host, objects)
+    for name, headers in kept.items():
+        objects.store.headers.put(name, headers, len(headers))
+    return kept
 
 
 def _load(host: Host, objects: SessionObjects) -> _Headers:

@@ -13,6 +13,7 @@ from sessync.backends.connect import connect
 from sessync.backends.directory import DirectoryBackend, Root
 from sessync.backends.metered import MeteredBackend
 from sessync.claude.files import ClaudeDir, LocalSession
+from sessync.claude.opened import opened_folders
 from sessync.remap.placement import Locator
 from sessync.settings import Settings
 from sessync.store.objects import SessionObjects
@@ -90,7 +91,10 @@ class Host:
     def locator(
         self, *, rules: Iterable[tuple[str, str]] = (), current: Path | None = None
     ) -> Locator:
-        return Locator(self.settings, used_here=self._used_dirs, rules=rules, current=current)
+        opened = functools.partial(opened_folders, self.settings.claude_dir)
+        return Locator(
+            self.settings, used_here=self._used_dirs, opened=opened, rules=rules, current=current
+        )
 
     def objects_of(self, state: SessionState) -> SessionObjects:
         """The stored session that a local copy belongs to."""

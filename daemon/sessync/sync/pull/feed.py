@@ -1,6 +1,7 @@
 """Read the cards that are new in the catalog's feed."""
 
 import contextlib
+import math
 from collections.abc import Iterator
 
 from sessync.backends.base import PAGE_SIZE
@@ -24,6 +25,8 @@ class Feed:
     def __init__(self, host: Host) -> None:
         self._host = host
         self._first_page: list[str] | None = None
+        self.quiet_seconds, self._news_at = math.inf, -math.inf
+        """Since the newest card was filed or turned up, at the last read."""
         self.window_ms = int(host.settings.follow_days * 86_400_000)
         # A file syncer may bring a directory's cards days late, and listing there costs nothing.
         self._page_size = PAGE_SIZE if host.directory_store else _FIRST_PAGE
@@ -36,6 +39,10 @@ class Feed:
         page = store.backend.list(catalog.FEED, limit=self._page_size)
         now, read_at = catalog.now_ms(store), db.get_fact(_READ_AT) or 0
         is_same = page.names == self._first_page
+        self._news_at = self._news_at if is_same or self._first_page is None else now
+        # A card from a clock that runs ahead counts only while it is near the present.
+        times = [self._news_at, *(name.uploaded for name in catalog.parse_names(page.names))]
+        self.quiet_seconds = min(abs(now - time) for time in times) / 1000
         # A card that lands late may not reach the first page, so a burst is read once more.
         if is_same and (db.get_fact(_IS_SETTLED) or now - read_at < _OVERLAP_MS):
             yield []

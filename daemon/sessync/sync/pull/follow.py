@@ -2,32 +2,22 @@
 
 import contextlib
 import math
-import os
+import threading
 from collections.abc import Callable, Iterable
-
-import msgspec
 
 from sessync import log
 from sessync.claude.files import is_session_id
 from sessync.claude.liveness import liveness
 from sessync.errors import DamagedError, NoSuchSessionError, SessionLiveError, StoreUnavailableError
-from sessync.remap.filters import is_synced
-from sessync.remap.origin import describe
-from sessync.remap.placement import AmbiguousPlaceError, Locator, OtherProjectError
+from sessync.remap.placement import AmbiguousPlaceError, Locator
 from sessync.store import catalog
-from sessync.store.cards import WATCH_SECONDS
 from sessync.store.catalog import Card, CardName
 from sessync.store.names import id_of
-from sessync.store.objects import SessionObjects
+from sessync.store.objects import SessionObjects, listed_together
 from sessync.store.tenants import tenant_of
 from sessync.sync.local.batch import catch_expected, each
-from sessync.sync.local.facts import (
-    CARD_WAITING,
-    MEMORY_CARD,
-    PULL_FAILURE,
-    WARNING,
-    Fact,
-)
+from sessync.sync.local.facts import CARD_WAITING, MEMORY_CARD, PULL_FAILURE
+from sessync.sync.local.heard import note_heard
 from sessync.sync.local.host import Host
 from sessync.sync.local.moves import Moves
 from sessync.sync.local.session_state import SessionState
@@ -35,15 +25,19 @@ from sessync.sync.memory import bindings as memory
 from sessync.sync.memory.binding import MEMORY_WAITING
 from sessync.sync.memory.folder import memory_subject
 from sessync.sync.pull.feed import Feed
+from sessync.sync.pull.places import Obstacle, Places, explain
 from sessync.sync.pull.plan import Purpose
-from sessync.sync.pull.restore import ExcludedProjectError, NoPlaceError, Request, restore
+from sessync.sync.pull.restore import (
+    ExcludedProjectError,
+    NoPlaceError,
+    Request,
+    Restored,
+    restore,
+)
+from sessync.sync.pull.watch import Watch, want_pull
 
 _RECONSIDER_SECONDS = 60
-_LOOK_SECONDS = 18
 _LONGEST_REST_SECONDS = 45
-_WATCHED = Fact("watched", int)
-"""Until when, by the store's clock, a session may get commits that no card announces."""
-_WATCH_MS = (WATCH_SECONDS + 10) * 1000
 
 
 class Follower:
@@ -53,7 +47,16 @@ class Follower:
         self._host, self._feed, self._moves = host, Feed(host), Moves(host)
         self._rests: dict[str, tuple[float, float]] = {}
         """When each subject that fails last did, and for how long it then rests."""
-        self._reconsidered = self._looked = math.inf
+        self._watch, self._reconsidered = Watch(host), math.inf
+        self._is_asked = False
+
+    def reconsider(self) -> None:
+        """Have the next poll look again for the places of sessions that wait for one."""
+        self._is_asked = True
+
+    def quiet_seconds(self) -> float:
+        """How long no host has stored anything, as of the last poll. Zero while a pull fails."""
+        return 0 if self._rests else self._feed.quiet_seconds
 
     def poll(self) -> list[str]:
         """Return the ids of the sessions that changed here."""
@@ -61,28 +64,34 @@ class Follower:
         with self._feed.news() as names:
             self._note(names)
         now, locator = host.clock(), host.locator()
-        if names or abs(now - self._looked) >= _LOOK_SECONDS:
-            self._look_at_watched(every=abs(now - self._looked) >= _LOOK_SECONDS)
+        self._watch.look(has_news=bool(names))
 
-        reconsiders = bool(names) or abs(now - self._reconsidered) >= _RECONSIDER_SECONDS
+        is_asked, self._is_asked = self._is_asked, False
+        reconsiders = is_asked or bool(names)
+        reconsiders |= abs(now - self._reconsidered) >= _RECONSIDER_SECONDS
         if self._reconsidered == math.inf:
             catch_expected(lambda: memory.review(host))  # A pull reports what is in the way.
         for session_id in self._moves.left_behind(locator) if reconsiders else ():
-            self._want(session_id, True)
+            want_pull(host, session_id)
         scopes = self._held_and_behind()
         if reconsiders:
             waiting = list(host.db.facts(CARD_WAITING).values())
         else:
             waiting = [c for name in self._rests if (c := host.db.get_fact(CARD_WAITING.of(name)))]
         waiting = [card for card in waiting if not self._mains(card.id)]
-        scopes |= {card.id: card.scope for card in waiting if self._has_place(card, locator)}
+        places = Places(host, locator)
+        new = {card.id: card.scope for card in waiting if self._has_place(card, places)}
+        self._reconsidered = math.inf if reconsiders else self._reconsidered
+        listed, memories = listed_together(host.store, new.keys() - self._rests), _Memories(host)
+        scopes |= new
 
         def pull(session_id: str) -> None:
-            if self._pull(session_id, scopes[session_id], locator):
+            scope, items = scopes[session_id] or None, listed.pop(session_id, None)
+            objects = SessionObjects(host.store, session_id, scope, items=items)
+            if self._pull(objects, locator, memories):
                 log.info("pulled", id=session_id)
                 changed.append(session_id)
 
-        self._reconsidered = math.inf if reconsiders else self._reconsidered
         self._attempt(scopes, pull, str)
         if reconsiders:  # Only now, so that what an outage cut short is tried at the next poll.
             self._reconsidered = now
@@ -143,10 +152,11 @@ class Follower:
             if any(name.name in copy.card.objects for copy in copies):
                 continue
             is_known = any(copy.tip.startswith(name.tip) for copy in copies)
-            if is_known or name.uploaded + _WATCH_MS > now:
-                host.db.set_fact(_WATCHED.of(id_of(name.token)), name.uploaded + _WATCH_MS)
+            self._watch.note(name, copies, is_known=is_known)
             unknown += [] if is_known else [name]
-        for name, card in zip(unknown, catalog.read_many(host.store, unknown), strict=True):
+        read = list(zip(unknown, catalog.read_many(host.store, unknown), strict=True))
+        note_heard(host, ((c.origin.host, c.updated) for _, c in read if c and not c.ref))
+        for name, card in read:
             if card and is_session_id(card.id):
                 self._rests.pop(card.id, None)
                 is_held, is_recent = (
@@ -158,91 +168,51 @@ class Follower:
                     host.db.clear_fact(CARD_WAITING.of(card.id))
                 elif is_held or is_recent:
                     host.db.set_fact(CARD_WAITING.of(card.id), card)
-                    self._want(card.id, True)
-
-    def _look_at_watched(self, *, every: bool) -> None:
-        """List the sessions that had a card lately, in case their writer has died since.
-
-        Without ``every``, only those whose time is up, for a last look.
-        """
-        host = self._host
-        now = catalog.now_ms(host.store)
-        watched = {name: t for name, t in host.db.facts(_WATCHED).items() if every or t < now}
-
-        def look(session_id: str) -> None:
-            copies = host.db.of_session(session_id)
-            if copies and not any(copy.ref or copy.wants_pull for copy in copies):
-                segments = host.objects_of(copies[0]).listing.segments
-                tips = {s.tip for s in segments} - {s.parent for s in segments}
-                if tips - {tip for copy in copies for tip in (copy.tip, *copy.restored.absorbed)}:
-                    self._want(session_id, True)
-            if watched[session_id] < now:
-                host.db.clear_fact(_WATCHED.of(session_id))
-
-        each(host, watched, look, str, recorded=None).raise_failure("listed")
-        self._looked = host.clock() if every else self._looked
-
-    def _want(self, session_id: str, wanted: bool) -> None:
-        """Mark the copies here as behind, or those that no CLI has open as up to date."""
-        db, claude_dir = self._host.db, self._host.settings.claude_dir
-        with db.locked(session_id):
-            for copy in db.of_session(session_id):
-                if copy.wants_pull != wanted and (wanted or not liveness(claude_dir, copy.id)):
-                    db.save(msgspec.structs.replace(copy, wants_pull=wanted))
+                    if is_held or host.db.of_session(card.id):
+                        want_pull(host, card.id)
 
     def _done_with(self, session_id: str) -> None:
-        self._want(session_id, False)
+        want_pull(self._host, session_id, False)
         self._host.db.clear_fact(CARD_WAITING.of(session_id))
         self._host.db.clear_fact(PULL_FAILURE.of(session_id))
 
-    def _has_place(self, card: Card, locator: Locator) -> bool:
+    def _has_place(self, card: Card, places: Places) -> bool:
         """Whether a session's project is here. Its card waits for that, until it is too old."""
-        host, obstacle = self._host, None
-        try:
-            cwd = locator.locate(card.origin).cwd
-            if os.path.isdir(cwd) and is_synced(host.settings, describe(host.settings, cwd)):
-                return True
-        except AmbiguousPlaceError as error:
-            obstacle = None if isinstance(error, OtherProjectError) else error
-        if self._is_too_old(card):
+        obstacle = places.obstacle(card.origin)
+        is_given_up = obstacle is not None and self._is_too_old(card)
+        if is_given_up:
             self._done_with(card.id)
-            obstacle = None
-        self._explain(card.id, obstacle)
-        return False
+        explain(self._host, card.id, None if is_given_up else obstacle)
+        return obstacle is None
 
     def _is_too_old(self, card: Card) -> bool:
         return catalog.now_ms(self._host.store) - card.updated > self._feed.window_ms
 
-    def _pull(self, session_id: str, scope: str, locator: Locator) -> bool:
-        host, changed, obstacle = self._host, False, None
+    def _pull(self, objects: SessionObjects, locator: Locator, memories: "_Memories") -> bool:
+        host, session_id, changed, obstacle = self._host, objects.id, False, None
         if host.db.of_session(session_id) and not host.claude.copies_of(session_id):
             self._done_with(session_id)  # It was deleted here.
             return False
-        objects = SessionObjects(host.store, session_id, scope or None)
         try:
-            changed = restore(host, objects, Request(locator, purpose=Purpose.FOLLOW)).changed
+            result = restore(host, objects, Request(locator, purpose=Purpose.FOLLOW))
+            memories.bring(result)
+            changed = result.changed
         except SessionLiveError:
             return False
         except (NoPlaceError, AmbiguousPlaceError) as error:
-            obstacle = error
+            obstacle = Obstacle(str(error))
         except (NoSuchSessionError, ExcludedProjectError):
             pass
         except Exception:
-            self._want(session_id, True)  # Its memory may have failed, after the session arrived.
+            want_pull(host, session_id)  # Its memory may have failed, after the session arrived.
             raise
-        self._explain(session_id, obstacle)
+        explain(host, session_id, obstacle)
         card = host.db.get_fact(CARD_WAITING.of(session_id))
         if card and not self._is_too_old(card) and not _has_landed(objects, card):
-            self._want(session_id, True)
+            want_pull(host, session_id)
             raise objects.not_landed()
         self._done_with(session_id)
         return changed
-
-    def _explain(self, session_id: str, obstacle: Exception | None) -> None:
-        db, fact = self._host.db, WARNING.of(f"{session_id} is not followed")
-        warning = f"Session {session_id} isn't followed. {obstacle}" if obstacle else None
-        if db.get_fact(fact) != warning:
-            db.set_fact(fact, warning)
 
     def _pull_memory(self, folder: str) -> None:
         host, binding = self._host, memory.bindings(self._host).get(folder)
@@ -252,6 +222,22 @@ class Follower:
         else:
             host.db.clear_fact(MEMORY_WAITING.of(folder))
         host.db.clear_fact(MEMORY_CARD.of(folder))
+
+
+class _Memories:
+    """Brings each project's memory once in a poll, however many of its sessions arrive."""
+
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._turns: dict[tuple[str, str], threading.Lock] = {}
+        self._brought: set[tuple[str, str]] = set()
+
+    def bring(self, result: Restored) -> None:
+        key = result.memory, result.cwd
+        with self._turns.setdefault(key, threading.Lock()):
+            if key not in self._brought:
+                memory.restore_memory(self._host, result.memory, result.origin, result.cwd)
+                self._brought.add(key)
 
 
 def _has_landed(objects: SessionObjects, card: Card) -> bool:

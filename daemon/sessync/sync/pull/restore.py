@@ -14,12 +14,14 @@ from sessync.errors import SessionLiveError, UsageError
 from sessync.remap.filters import is_synced
 from sessync.remap.origin import Origin, arrive, describe
 from sessync.remap.placement import Locator, Placement, Rule
-from sessync.store.branches import Branch
+from sessync.store.branches import Branch, standing
 from sessync.store.names import is_one_chain, token, without_packed
 from sessync.store.objects import SessionObjects
 from sessync.store.tree import around_damage, load_conversations, settled_tree
 from sessync.sync.local.facts import FORK, PULL_FAILURE, WARNING
+from sessync.sync.local.forks import note_sides
 from sessync.sync.local.header_cache import remembered_headers
+from sessync.sync.local.heard import note_heard
 from sessync.sync.local.host import Host
 from sessync.sync.local.session_state import SessionState
 from sessync.sync.memory.bindings import restore_memory
@@ -70,6 +72,8 @@ class Restored:
     siblings: tuple[str, ...] = ()
     warnings: list[str] = field(default_factory=list)
     plan: tuple[str, ...] = ()
+    is_forked: bool = False
+    """False once the fork is settled, though ``siblings`` still names the other sides."""
 
     def as_json(self) -> dict[str, object]:
         names = ("id", "cwd", "transcript", "rule", "changed", "siblings", "warnings", "plan")
@@ -93,7 +97,7 @@ def restore(host: Host, objects: SessionObjects, request: Request) -> Restored:
         raise UsageError(f"{objects.id!r} can't be a transcript's name. Read it with `show`.")
     with host.db.locked(objects.id), remembered_headers(host, objects):
         result = objects.retry_if_listing_changed(_Restore(host, objects, request).run)
-    if request.purpose in (Purpose.BY_USER, Purpose.FOLLOW) and not request.dry_run:
+    if request.purpose is Purpose.BY_USER and not request.dry_run:
         result.warnings.extend(
             restore_memory(
                 host,
@@ -151,14 +155,15 @@ class _Restore:
         undone = _undone_edit(choice.branch)
         warnings += [undone] if undone and isinstance(plan.main, Install) else []
         if plan.siblings is not None and not request.dry_run:
-            self._note_fork(list(plan.siblings))
+            self._note_fork(conversations)
+            note_heard(host, ((c.speaker, c.summary.activity) for c in conversations))
             host.db.set_fact(WARNING.of(objects.id), undone)
             host.db.clear_fact(PULL_FAILURE.of(objects.id))
         local = plan.main.target.local
         return Restored(
             local.id, seen.here.cwd, str(host.claude.path(local)), seen.rule,
             isinstance(plan.main, Install), header.origin, header.memory, plan.siblings or (),
-            warnings, tuple(map(str, (plan.main, *plan.rest))),
+            warnings, tuple(map(str, (plan.main, *plan.rest))), len(standing(conversations)) > 1,
         )  # fmt: skip
 
     def _observe(
@@ -222,12 +227,13 @@ class _Restore:
             freshen(host, state, action.target.mtime if is_main else None)
         return warnings
 
-    def _note_fork(self, ids: list[str]) -> None:
+    def _note_fork(self, conversations: list[Branch]) -> None:
         fact = FORK.of(self._objects.id)
-        if ids != (self._host.db.get_fact(fact) or []):
-            self._host.db.set_fact(fact, ids or None)
-            if ids and self._request.purpose.is_automatic:
-                log.info("the session has forked", id=self._objects.id, siblings=" ".join(ids))
+        before = self._host.db.get_fact(fact)
+        note_sides(self._host, self._objects, conversations)
+        ids = self._host.db.get_fact(fact)
+        if ids and ids != before and self._request.purpose.is_automatic:
+            log.info("the session has forked", id=self._objects.id, siblings=" ".join(ids))
 
 
 def _checkout_warnings(source: Origin, here: Origin) -> list[str]:

@@ -13,6 +13,7 @@ from sessync.store.names import Lineage
 from sessync.store.objects import SessionObjects
 from sessync.store.packing import LOOSE_COMMITS, PATIENCE_COMMITS, Effort, pack_branch
 from sessync.sync.local.file_state import Change, signature_of, stamp_of
+from sessync.sync.local.forks import note_prompt
 from sessync.sync.local.host import Host
 from sessync.sync.local.scan import begin_tracking, stored_id
 from sessync.sync.local.session_state import SessionState
@@ -161,6 +162,7 @@ class _PushAttempt:
             state = host.db.save(committed)
             self.commits += 1
         host.active[state.local] = state.tip, seen.files[TRANSCRIPT].st_ino, host.clock()
+        note_prompt(host, state)
         log.debug("mirrored", id=state.id, commits=self.commits)
         return state, seen
 
