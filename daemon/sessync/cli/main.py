@@ -37,6 +37,7 @@ _SECTIONS = {
     },
     "Upkeep": {
         "check": "Read and verify all stored data.",
+        "copy": "Copy the whole store: back up, migrate or change the key.",
         "usage": "Show stored bytes by project, ref and tenant.",
         "compact": "Merge small objects into packs.",
         "prune": "Remove sessions that have long been inactive.",

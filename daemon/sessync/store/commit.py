@@ -2,7 +2,7 @@
 
 import itertools
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -86,6 +86,20 @@ def build(header: Header, payloads: Sequence[bytes], hasher: Hasher) -> Commit:
     head = msgspec.msgpack.encode(header)
     encoded = b"".join([_LENGTH.pack(len(head)), head, *payloads])
     return Commit(hasher(encoded), header, encoded)
+
+
+def rewritten(commit: Commit, fields: Mapping[str, object], hasher: Hasher) -> Commit:
+    """The commit with other values in some of its header's fields, and so with another id."""
+    body = _LENGTH.size + _LENGTH.unpack_from(commit.encoded)[0]
+    head = with_values(commit.encoded[_LENGTH.size : body], fields)
+    encoded = b"".join([_LENGTH.pack(len(head)), head, memoryview(commit.encoded)[body:]])
+    return Commit(hasher(encoded), _header_decoder.decode(head), encoded, commit.unknown_paths)
+
+
+def with_values(packed: bytes, fields: Mapping[str, object]) -> bytes:
+    """Change those of the fields that a MessagePack map has. Unknown ones keep their bytes."""
+    old = msgspec.msgpack.decode(packed, type=dict[str, msgspec.Raw])
+    return msgspec.msgpack.encode({name: fields.get(name, raw) for name, raw in old.items()})
 
 
 def pack(commits: Sequence[Commit]) -> bytes:

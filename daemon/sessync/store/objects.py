@@ -146,7 +146,7 @@ class SessionObjects:
         )
 
     def write(self, lineage: Lineage, header: Header, payloads: Sequence[bytes]) -> Node:
-        commit = codec.build(header, payloads, self._hasher(lineage))
+        commit = codec.build(header, payloads, self.hasher(lineage))
         is_large = len(commit.encoded) >= codec.COMMIT_BYTES // 2
         self.write_segment(lineage, [commit], FULL if is_large else 0)
         return Node(commit.id, header, lineage)
@@ -174,7 +174,7 @@ class SessionObjects:
         name = self.prefix + segment.name
         try:
             commits = codec.unpack(
-                self._frame(segment).result(), self._hasher(segment.lineage), segment.tip
+                self._frame(segment).result(), self.hasher(segment.lineage), segment.tip
             )
             first, last = commits[0].header, commits[-1]
             found = (last.header.depth, len(commits), first.parent, last.id)
@@ -258,7 +258,8 @@ class SessionObjects:
         self._frames.put(name, frame, _weight(segment))
         return frame
 
-    def _hasher(self, lineage: Lineage) -> codec.Hasher:
+    def hasher(self, lineage: Lineage) -> codec.Hasher:
+        """Gives a commit's id from its bytes."""
         return lambda encoded: self.store.digest(f"{self.prefix}{lineage}", encoded)
 
     def _scopes(self) -> set[str]:

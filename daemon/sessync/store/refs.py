@@ -36,7 +36,7 @@ def clean_ref(ref: str) -> str:
 
 def read_ref(store: Store, ref: str) -> list[RefEntry]:
     """The newest generation. If runs raced it has several entries, and the first counts."""
-    entries = current(_parse(store.backend.list(_prefix(store, ref), limit=50).names))
+    entries = current(parse_entries(store.backend.list(_prefix(store, ref), limit=50).names))
     for entry in entries[:1]:
         store.backend.get(entry.name)  # In an encrypted store, this proves that a host wrote it.
     return entries
@@ -44,7 +44,7 @@ def read_ref(store: Store, ref: str) -> list[RefEntry]:
 
 def entries_of(store: Store, ref: str) -> list[RefEntry]:
     """Of every generation, newest first."""
-    return _parse(list_all(store.backend, _prefix(store, ref)))
+    return parse_entries(list_all(store.backend, _prefix(store, ref)))
 
 
 def current(entries: list[RefEntry]) -> list[RefEntry]:
@@ -60,8 +60,11 @@ def name_of(store: Store, entry: RefEntry) -> str:
 
 
 def put_entry(store: Store, ref: str, generation: int, scope: str, session_id: str) -> None:
-    name = f"{_LAST_GENERATION - generation:08}-{scope}-{token(session_id)}"
-    store.put(_prefix(store, ref) + name, ref.encode(errors="replace"))
+    store.put(entry_name(store, ref, generation, scope, session_id), ref.encode(errors="replace"))
+
+
+def entry_name(store: Store, ref: str, generation: int, scope: str, session_id: str) -> str:
+    return f"{_prefix(store, ref)}{_LAST_GENERATION - generation:08}-{scope}-{token(session_id)}"
 
 
 def move_ref(
@@ -79,7 +82,7 @@ def move_ref(
 def all_refs(store: Store) -> list[list[RefEntry]]:
     """Each ref's entries, newest first."""
     refs: dict[str, list[RefEntry]] = {}
-    for entry in _parse(list_all(store.backend, "refs/")):
+    for entry in parse_entries(list_all(store.backend, "refs/")):
         refs.setdefault(entry.name.rpartition("/")[0], []).append(entry)
     return list(refs.values())
 
@@ -95,16 +98,20 @@ def named_sessions(store: Store, refs: Collection[str]) -> set[tuple[str, str]]:
     newest: dict[str, int] = {}
     return {
         (ref, token(entry.session_id))
-        for entry in _parse(names)
+        for entry in parse_entries(names)
         if (ref := prefixes.get(entry.name.rpartition("/")[0] + "/"))
         if newest.setdefault(ref, entry.generation) == entry.generation
     }
 
 
+def hash_of(store: Store, ref: str) -> str:
+    return store.digest("ref", ref)
+
+
 def _prefix(store: Store, ref: str) -> str:
-    return f"refs/{store.digest('ref', ref)}/"
+    return f"refs/{hash_of(store, ref)}/"
 
 
-def _parse(names: list[str]) -> list[RefEntry]:
+def parse_entries(names: list[str]) -> list[RefEntry]:
     matches = filter(None, map(_NAME.fullmatch, names))
     return [RefEntry(m[0], _LAST_GENERATION - int(m[2]), m[3], id_of(m[4])) for m in matches]

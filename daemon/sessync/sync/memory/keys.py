@@ -12,6 +12,7 @@ from sessync.remap import paths
 from sessync.remap.origin import Origin, describe
 from sessync.remap.project import Verdict, compare, is_joined_by, is_lookalike, is_named_as
 from sessync.store import lookup, ref_ends
+from sessync.store.store import Store
 from sessync.sync.local.host import Host
 from sessync.sync.memory.binding import Binding, bindings
 from sessync.sync.memory.places import is_for_all, users_of
@@ -31,7 +32,18 @@ def own_key(host: Host, origin: Origin) -> str:
     if is_named_as(origin, origin.remotes[0]):
         return _project_key(host, origin.remotes[0])
     # It has a template's remote alone, which other projects may have too.
-    return _project_key(host, f"{origin.remotes[0]}\0{os.path.basename(origin.root)}")
+    return _project_key(host, _from_template(origin))
+
+
+def possible_keys(store: Store, origin: Origin) -> Iterator[str]:
+    """Every key that any version may have made for this checkout, in one order for every store."""
+    places = [origin, *(Origin(cwd=cwd, home=origin.home) for cwd in (origin.cwd, *origin.dirs))]
+    names = [*map(_place, places), *origin.remotes]
+    for name in [*names, _from_template(origin)] if origin.remotes else names:
+        yield _key(store, name)
+    folders = (origin.memory_dir, origin.folder, folder_name(origin.root or origin.cwd))
+    for name in ("", *(_shared_place(folder, origin) for folder in folders)):
+        yield _shared_key(store, name)
 
 
 def fitted(host: Host, folder: str, old: Binding | None, here: Origin, ref: str = "") -> Binding:
@@ -40,7 +52,7 @@ def fitted(host: Host, folder: str, old: Binding | None, here: Origin, ref: str 
     project = here.root or here.cwd
 
     def shared(name: str, *others: str) -> Binding:
-        key = "s" + host.store.digest("shared memory", name)
+        key = _shared_key(host.store, name)
         if old and old.key == key:
             return old if old.checkout else replace(old, checkout=here)
         return Binding(key, project, checkout=here, sharers=(*others, project) if others else ())
@@ -126,7 +138,19 @@ def _facts(origin: Origin) -> tuple[object, ...]:
 
 
 def _project_key(host: Host, name: str) -> str:
-    return "p" + host.store.digest("memory", name)
+    return _key(host.store, name)
+
+
+def _key(store: Store, name: str) -> str:
+    return "p" + store.digest("memory", name)
+
+
+def _shared_key(store: Store, name: str) -> str:
+    return "s" + store.digest("shared memory", name)
+
+
+def _from_template(origin: Origin) -> str:
+    return f"{origin.remotes[0]}\0{os.path.basename(origin.root)}"
 
 
 def _place(origin: Origin) -> str:

@@ -1,0 +1,84 @@
+"""A second store for a ``World``, and what two stores must have in common after a copy."""
+
+import contextlib
+import shutil
+from dataclasses import replace
+
+from msgspec.structs import replace as with_fields
+
+from sessync.ops.check import check
+from sessync.ops.copy.run import copy_store
+from sessync.ops.refs import list_refs
+from sessync.store.objects import all_objects
+from sessync.store.store import Store
+from sessync.store.tree import load_tree
+from sessync.sync.find import Query, list_sessions
+from sessync.sync.local.host import Host
+from sessync.sync.memory.tree import settled_memory
+from tests.support.world import Inline, MemoryBackend
+
+
+class Copy:
+    def __init__(self, world, key):
+        self.world, self.key, self.backend = world, key, MemoryBackend(world)
+        self.settings = replace(world.settings("copy-reader"), store="/copy", key=key)
+
+    def run(self, *, by=None, forgetful=False, fails=None, **options):
+        """Copy as a new process would, on a host that holds no session unless it is ``by`` one."""
+        settings = by.settings if by else self.world.settings("copier")
+        if forgetful:
+            shutil.rmtree(settings.state_dir, ignore_errors=True)
+        with contextlib.closing(Host(settings, backend=self.world.backend, pool=Inline())) as host:
+            dest = Store(self.settings, self.backend, Inline())
+            report, failure = copy_store(host, dest, self.backend, **options)
+        assert type(failure) is (fails or type(None)), report.damage
+        return report
+
+    def reader(self):
+        """A host on the copy, for a ``with`` block."""
+        return contextlib.closing(Host(self.settings, backend=self.backend, pool=Inline()))
+
+    def switch(self, *peers):
+        """Point these hosts at the copy, and all that join the world from now on."""
+        self.world.backend, self.world.key = self.backend, self.key
+        for peer in peers:
+            peer.restart()
+            peer.settings = replace(peer.settings, store="/copy", key=self.key)
+
+    def assert_same(self):
+        source = Host(self.world.settings("reader"), backend=self.world.backend, pool=Inline())
+        with contextlib.closing(source), self.reader() as dest:
+            assert check(dest).damage == []
+            assert outline(dest) == outline(source)
+
+
+def outline(host):
+    """All that a store holds, with no keyed hash in it."""
+    memories = [settled_memory(objects) for objects in all_objects(host.store, "memory")]
+    cards = list_sessions(host, Query(), cached=False)
+    return {
+        "list": sorted(str(with_fields(card, scope="", tip="")) for card in cards),
+        "order": [card.updated for card in cards],
+        "sessions": sorted(
+            (view.id, len(view.listing.deletions), _versions(view))
+            for objects in all_objects(host.store)
+            for view in objects.sessions()
+        ),
+        "refs": list_refs(host.store),
+        "memories": sorted(
+            (len(tree.commits), len(tree.tips), sorted(tree.merged(tree.tips).items()))
+            for tree in memories
+        ),
+    }
+
+
+def _versions(objects):
+    """Each commit with its bytes, and its parent's time and mark in place of an id."""
+    nodes, found = load_tree(objects).nodes, []
+    for node in nodes.values():
+        *_, commit = objects.commits(objects.chain(node.id, node.header.depth)[-1:])
+        parent = nodes.get(node.header.parent)
+        link = str(parent and (parent.header.time, parent.header.summary.mark))
+        header = with_fields(node.header, parent=link, memory="", replaces=())
+        found.append(str((node.lineage.epoch, header, list(commit.changes()))))
+    return sorted(found)
