@@ -39,3 +39,5 @@ class Settings:
     follow_days: float = 14
     poll_seconds: float | None = None
     """``None`` leaves the pace to the daemon, which slows down when all hosts are quiet."""
+    fetch_seconds: float = 8
+    """How long the shell function keeps Claude Code waiting."""

@@ -14,9 +14,11 @@ from sessync.claude.arguments import Arguments
         ("--resume=abc", None, False, "--resume", "abc"),
         ("-r -p", None, False, "--resume", None),
         ("--session-id abc", None, False, "--session-id", None),
+        ("-r abc --fork-session --session-id new", None, False, "--resume", "abc"),
         ("--resume-session-at abc", None, False, None, None),
     ],
 )
 def test_the_options_that_choose_a_session_are_found(given, rest, continues, chooser, resumes):
-    expected = Arguments(tuple((rest or given).split()), continues, chooser, resumes, False)
+    prints = "-p" in (rest or given).split()
+    expected = Arguments(tuple((rest or given).split()), continues, chooser, resumes, False, prints)
     assert Arguments.parse(given.split()) == expected

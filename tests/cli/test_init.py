@@ -1,10 +1,13 @@
 """``init`` and ``key``, as a person with several hosts uses them."""
 
+import json
 import stat
 
 from sessync.backends.keys import Key
 from tests.support.machine import NOWHERE
+from tests.support.programs import require_program
 from tests.support.scenes import in_terminal, listed, start_session
+from tests.support.service_manager import managed
 
 NO_AWS_SETTINGS = {"AWS_ENDPOINT_URL": None}
 
@@ -100,7 +103,7 @@ def test_a_dry_run_writes_nothing(machines, tmp_path):
 
 def test_only_a_terminal_is_asked_for_the_store(machines):
     a, b = machines(store=None), machines(store=None)
-    assert in_terminal(a, "init", typed="~/chosen/\n")[0] == 0
+    assert in_terminal(a, "init", "--no-service", typed="~/chosen/\nn\nn\n")[0] == 0
     assert config_of(a).read_text() == f"store: {a.home}/chosen\n"
     b.sessync("init", input="~/chosen/\n")
     assert "chosen" not in config_of(b).read_text()
@@ -116,3 +119,36 @@ def test_each_of_several_stores_has_its_own_key(machines, tmp_path):
 
     assert a.sessync("key", "show", "--store", tmp_path / "moved").stdout == given
     assert a.sessync("key", "show").stdout not in ("", given)
+
+
+def test_one_command_sets_up_every_part_and_each_comes_out_again(machines, tmp_path):
+    a = machines(store=None, env={"SHELL": "/bin/bash"})
+    own, rc = "alias claude='claude --verbose'\r\n# no last newline", a.home / ".bashrc"
+    rc.write_bytes(own.encode())
+    with managed(a):
+        status, _, said = in_terminal(a, "init", typed=f"{tmp_path / 'store'}\n\n\n\n\n")
+        assert status == 0, said
+        start_session(a)
+        checks = {each["check"]: each for each in json.loads(a.sessync("doctor", "--json").stdout)}
+        assert {checks[part]["level"] for part in ("service", "hooks", "shell")} == {"ok"}
+        assert a.run("bash", "-ic", "type -at claude").stdout.split()[:2] == ["alias", "function"]
+        written = [rc, a.claude_dir / "settings.json", *a.home.glob(".config/systemd/user/*")]
+        assert not any("--store" in path.read_text() for path in written)
+        assert "[Y/n]" not in in_terminal(a, "init", typed="\n")[2]
+
+        a.sessync("service", "uninstall")
+    a.sessync("shell-init", "--uninstall")
+    assert rc.read_bytes() == f"{own}\n".encode()
+
+
+def test_flags_answer_without_a_terminal_and_a_part_that_fails_stops_no_other(machines):
+    a = machines(env={"SHELL": "/usr/bin/fish"})
+    a.claude_dir.mkdir()
+    (a.claude_dir / "settings.json").write_text("{")
+
+    done = a.sessync("init", "--hooks", "--shell", check=False)
+
+    assert done.returncode == 2
+    assert "sessync init --hooks`" in done.stderr
+    assert "sessync_start" in a.run(require_program("fish"), "-c", "functions claude").stdout
+    assert not (a.home / ".config/systemd").exists()

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from sessync.backends.keys import Key
-from tests.support.machine import NOWHERE
+from tests.support.machine import NOWHERE, TOOLS
 from tests.support.scenes import (
     fake_claude,
     files_under,
@@ -132,3 +132,24 @@ def test_a_project_that_is_not_here_names_the_remedy(machines):
     fake_claude(b)
     assert "--cwd" in b.sessync("resume", talk.id, check=False).stderr
     assert resumed(b, talk.id, "--cwd", ".")[0]["cwd"] == str(b.home)
+
+
+def test_a_fork_resumes_by_name_and_its_parents_tool_output_is_where_the_note_says(machines, model):
+    a, b = machines(), machines()
+    model.rules["COUNT"] = [{"tool": "Bash", "input": {"command": "seq 1 60000"}}]
+    parent = a.claude("COUNT", *TOOLS, cwd=a.project())["session_id"]
+    fork = a.claude("aside", "-r", parent, "--fork-session", "-n", "My fork", cwd=a.project())
+    a.sessync("sync")
+    shared = {"CLAUDE_CODE_TASK_LIST_ID": "crew"}
+
+    done = b.sessync("resume", "my FORK", "--", "-p", "go on", cwd=b.project(), env=shared)
+
+    folder = b.transcript(fork["session_id"]).with_suffix("") / "tool-results"
+    assert f"tool results are now in `{folder}/`" in heard(model)
+    (saved,) = folder.iterdir()
+    assert saved.name in heard(model)
+    assert saved.read_text().split()[-1] == "60000"
+    assert "CLAUDE_CODE_TASK_LIST_ID" in done.stderr
+    a.sessync("rename", parent, "My fork")
+    twice = b.sessync("resume", "my fork", cwd=b.project(), check=False)
+    assert (twice.returncode, parent in twice.stderr) == (2, True)

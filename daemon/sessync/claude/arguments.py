@@ -17,6 +17,17 @@ def is_claude(program: str) -> bool:
 
 
 @dataclass(frozen=True, slots=True)
+class Wanted:
+    """What a start of Claude Code resumes: the latest session, a named one or a picked one."""
+
+    cwd: str
+    continues: bool = False
+    resumes: str | None = None
+    """An id or a name."""
+    interactive: bool = True
+
+
+@dataclass(frozen=True, slots=True)
 class Arguments:
     rest: tuple[str, ...]
     """All of them but ``--continue``."""
@@ -26,14 +37,27 @@ class Arguments:
     resumes: str | None
     """The value of ``--resume``."""
     has_settings: bool
+    prints: bool = False
+
+    def is_interactive(self, *, in_terminal: bool) -> bool:
+        """``in_terminal`` is about stdout. With any other, Claude Code acts as with ``-p``."""
+        return in_terminal and not self.prints
+
+    def wanted(self, cwd: str, *, in_terminal: bool) -> Wanted | None:
+        """``None`` if nothing is resumed. ``--continue`` beats ``--resume``."""
+        if not self.continues and self.chooser != "--resume":
+            return None
+        interactive = self.is_interactive(in_terminal=in_terminal)
+        return Wanted(cwd, self.continues, self.resumes, interactive)
 
     @classmethod
     def parse(cls, args: Sequence[str]) -> Self:
         rest: list[str] = []
         continues, chooser, resumes, has_settings = False, None, None, False
-        left = list(args)
+        left, prints = list(args), False
         while left and left[0] != "--":
             arg = left.pop(0)
+            prints |= arg in ("--print", "-p", "-pc", "-cp") or arg.startswith("-pr")
             if arg in ("--continue", "-c", "-pc", "-cp"):
                 continues = True
                 rest += ["-p"] if "p" in arg else []
@@ -42,9 +66,11 @@ class Arguments:
             if arg in _TAKE_FREE_TEXT and left:
                 rest.append(left.pop(0))
             elif match := _CHOOSE.fullmatch(arg):
-                chooser = match[1] or "--resume"
+                option = match[1] or "--resume"
+                # Beside --resume, --session-id only names the copy that --fork-session makes.
+                chooser = chooser if chooser == "--resume" else option
                 value = match[2] or match[4] or next(iter(left), "")
-                if chooser == "--resume" and value and not value.startswith("-"):
+                if option == "--resume" and value and not value.startswith("-"):
                     resumes = value
             has_settings |= arg.partition("=")[0] == "--settings"
-        return cls((*rest, *left), continues, chooser, resumes, has_settings)
+        return cls((*rest, *left), continues, chooser, resumes, has_settings, prints)

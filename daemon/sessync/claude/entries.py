@@ -2,6 +2,7 @@
 
 import codecs
 import contextlib
+import enum
 import json
 import re
 from collections.abc import Iterator
@@ -19,6 +20,16 @@ _ADDED_MARK = b',"addedBy":"sessync"}\n'
 _ADDED_LINE = re.compile(
     rb'^\{"type":"(?:custom-title|tag|worktree-state)".*' + re.escape(_ADDED_MARK), re.MULTILINE
 )
+
+
+class Starter(enum.StrEnum):
+    """Who began a session, which decides whether ``--continue`` takes it. These are stored."""
+
+    PERSON = "person"
+    SCRIPT = "script"
+    """``claude -p``, or the Agent SDK."""
+    AGENT = "agent"
+    """A teammate or a subagent."""
 
 
 class Block(msgspec.Struct, gc=False):
@@ -48,6 +59,9 @@ class Entry(msgspec.Struct, rename="camel", gc=False):
     ai_title: str | None = None
     summary: str | None = None
     tag: str | None = None
+    entrypoint: str | None = None
+    team_name: str | None = None
+    is_sidechain: bool | None = None
     is_meta: bool | None = None
     is_compact_summary: bool | None = None
     message: Message | None = None
@@ -78,6 +92,13 @@ class Entry(msgspec.Struct, rename="camel", gc=False):
                 return None
         own = [block.text for block in blocks if not block.text.startswith(_NOT_A_PROMPT)]
         return " ".join(own).strip() if own else None
+
+    @property
+    def starter(self) -> Starter:
+        """Who began the session, if this is its first entry with a uuid."""
+        if self.team_name or self.is_sidechain:
+            return Starter.AGENT
+        return Starter.SCRIPT if (self.entrypoint or "").startswith("sdk-") else Starter.PERSON
 
     @property
     def ends_turn(self) -> bool:

@@ -17,6 +17,8 @@ from sessync.system.files import is_file_name, open_own
 
 TRANSCRIPT = "transcript.jsonl"
 LOAD_CACHE = "resume-head.jsonl"
+TEAM_TASKS = "tasks/%team"
+"""The logical folder of the tasks that a session keeps elsewhere when agent teams are on."""
 _PEEK_ENTRIES = 1000
 _LOGICAL = re.compile(
     r"transcript\.jsonl|(session|file-history|tasks|memory)/.+"
@@ -83,6 +85,8 @@ class ClaudeDir:
                 return self.projects.joinpath(session.folder, rest)
             case "memory":
                 return self.memory_dir(session.folder) / rest
+            case "tasks" if logical.startswith(f"{TEAM_TASKS}/"):
+                return self.root.joinpath(area, _team_name(session), rest.partition("/")[2])
             case "file-history" | "tasks":
                 return self.root.joinpath(area, session.id, rest)
             case "todos":
@@ -206,6 +210,8 @@ class ClaudeDir:
         ):
             if index is None or session.id in index.names(parent):
                 found.update(_walk(f"{parent}/{session.id}", area, unreadable))
+        if index is None or _team_name(session) in index.names(f"{self.root}/tasks"):
+            found.update(_walk(f"{self.root}/tasks/{_team_name(session)}", TEAM_TASKS, unreadable))
         index = index or DirIndex(self)
         loose = [f"agents/{name}" for name in index.agents(session.folder).get(session.id, ())]
         loose += [f"todos/{name}" for name in index.todos().get(session.id, ())]
@@ -289,6 +295,10 @@ class DirIndex:
         return self._groups[directory]
 
 
+def _team_name(session: LocalSession) -> str:
+    return f"session-{session.id[:8]}"
+
+
 def _entries(
     directory: str | Path, unreadable: dict[str, OSError] | None = None, name: str = ""
 ) -> list[os.DirEntry[str]]:
@@ -341,7 +351,8 @@ def _walk(
     if not (folder and stat.S_ISDIR(folder.st_mode)):
         return
     for entry in _entries(directory, unreadable, logical):
-        if is_left_out(entry):
+        # Version 0.1 restores a team's tasks below the session's own, where nothing reads them.
+        if is_left_out(entry) or f"{logical}/{entry.name}" == TEAM_TASKS:
             continue
         if entry.is_dir(follow_symlinks=False):
             yield from _walk(entry.path, f"{logical}/{entry.name}", unreadable, is_left_out)

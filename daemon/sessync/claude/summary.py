@@ -52,6 +52,8 @@ class Summary(msgspec.Struct, omit_defaults=True):
     """The message that ``auto_title`` sums up, for as long as this transcript has not held it."""
     stray_bytes: int = 0
     """How much has followed that title."""
+    starter: str = ""
+    """A ``Starter``. Empty where a writer that doesn't know the field has had a part."""
 
     @property
     def label(self) -> str:
@@ -166,6 +168,8 @@ class Summarizer:
         summary = self._summary
         is_at_start = not (summary.opening_rank or summary.messages or summary.first_prompt)
         self._follow_project(entry)
+        if entry.uuid and not (summary.starter or summary.messages):
+            summary.starter = entry.starter.value
         # The leaf test keeps a last line from counting again when its newline arrives.
         if entry.is_message and (uuid := (entry.uuid or "")[:_MAX_TEXT]) != summary.leaf:
             self._add_message(entry, uuid)

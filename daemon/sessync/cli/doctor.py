@@ -16,7 +16,7 @@ _COLOURS = {Level.OK: "green", Level.WARNING: "yellow", Level.FAILED: "red"}
 @options.json_option
 @options.store_options
 def command(as_json: bool) -> None:
-    """Check the config, the store, the key, permissions, watch limits, the service and hooks.
+    """Check the config, store, key, permissions, watch limits, service, hooks and shell function.
 
     Each problem comes with its remedy. Exits 1 if a check failed, and 0 if there are only warnings.
     """

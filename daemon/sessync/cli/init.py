@@ -6,7 +6,7 @@ import sys
 import click
 
 from sessync.backends.probe import CANT_DELETE
-from sessync.cli import options, output
+from sessync.cli import init_parts, options, output
 from sessync.cli.key import import_from_stdin
 from sessync.errors import WrongKeyError
 from sessync.ops import init
@@ -16,7 +16,7 @@ from sessync.sync.local.host import Host
 
 _ABOUT_THE_KEY = """\
 Without it nobody can read the store, so back it up: `sessync key show` prints it as one line.
-On another host, run this `init`, then give that line to `sessync key import`.
+On another host, this `init` asks for that line, or `sessync key import` takes it.
 In CI, put the line in SESSYNC_KEY."""
 
 
@@ -26,12 +26,16 @@ In CI, put the line in SESSYNC_KEY."""
     default=None,
     help="For a new store.  [default: encrypt on S3, and not in a directory]",
 )
+@click.option("--service/--no-service", default=None, help="Install the daemon as a user service.")
+@click.option("--hooks/--no-hooks", default=None, help="Add the hooks to Claude Code.")
+@click.option("--shell/--no-shell", default=None, help="Add the `claude` function to $SHELL.")
 @options.dry_run_option
 @options.store_options
-def command(encrypt: bool | None, dry_run: bool) -> None:
-    """Prove that the store works, set it up if it is new, and write the config.
+def command(encrypt: bool | None, dry_run: bool, **answers: bool | None) -> None:
+    """Prove that the store works, write the config, and offer the service, hooks and function.
 
-    Uploads no session. Asks nothing unless stdin is a terminal.
+    Asks nothing unless stdin is a terminal, and then only what no flag has answered. Only the
+    service uploads sessions.
     """
     host = Host(_settings(), accepts_new_store=True)
     settings, plan = host.settings, init.plan(host, encrypt=encrypt)
@@ -41,14 +45,21 @@ def command(encrypt: bool | None, dry_run: bool) -> None:
         for name, value in plan.changes.items():
             output.say(f"Would set `{name}: {value}` in {settings.config_file}.")
         _list_projects(host)
+        init_parts.offer(settings, answers, is_changed=False, dry_run=True)
         return
+    is_changed = bool(plan.changes)
     if plan.lacks_key:
         _ask_for_key(settings, plan)
         plan = init.plan(host, encrypt=encrypt)
     _set_up(host, plan)
     _write_config(settings, plan)
     _list_projects(host)
-    output.say("Next: `sessync service install` mirrors from now on, or `sessync sync` once.")
+    _leave_to_config(settings)
+    installed = init_parts.offer(settings, answers, is_changed=is_changed, dry_run=False)
+    if "service" not in installed:
+        output.say("Next: `sessync service install` mirrors from now on, or `sessync sync` once.")
+    if installed:
+        output.say("`sessync doctor` checks all of this.")
 
 
 def _settings() -> Settings:
@@ -58,6 +69,15 @@ def _settings() -> Settings:
         options.given_flags()["store"] = click.prompt(question, settings.store, err=True)
         return options.settings(config_may_be_missing=True)
     return settings
+
+
+def _leave_to_config(settings: Settings) -> None:
+    """Drop each flag that the config now stands for, so that no part keeps it past an edit."""
+    flags = options.given_flags()
+    for name in flags.keys() & set(init.RECORDED):
+        text = flags.pop(name)
+        if getattr(options.settings(config_may_be_missing=True), name) != getattr(settings, name):
+            flags[name] = text  # A variable beats the config.
 
 
 def _ask_for_key(settings: Settings, plan: Plan) -> None:

@@ -43,14 +43,16 @@ _SECTIONS = {
         "prune": "Remove sessions that have long been inactive.",
     },
     "Set-up": {
-        "init": "Write the config, and prove that the store works.",
+        "init": "Set up this host: the store, service, hooks and shell function.",
         "key": "Show, import or make an encryption key.",
         "status": "Show what needs doing, and how the sync stands.",
         "doctor": "Check the set-up, and name remedies.",
         "service": "Install the daemon as a user service.",
         "hooks": "Install or remove Claude Code hooks.",
+        "shell-init": "Print a `claude` function that fetches before it resumes.",
     },
 }
+_HIDDEN = ("fetch",)
 _EXIT_STATUS = """\b
 Exit status: 0 done; 1 other failure; 2 usage or config; 3 no such session;
 4 store unreachable or access denied; 5 the session is live;
@@ -62,11 +64,12 @@ class _Commands(click.Group):
         return [name for section in _SECTIONS.values() for name in section]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self.list_commands(ctx):
+        if cmd_name not in (*self.list_commands(ctx), *_HIDDEN):
             return None
         # Imports allocate much and free nothing, so collecting meanwhile is wasted time.
         gc.disable()
-        command: click.Command = importlib.import_module(f"sessync.cli.{cmd_name}").command
+        module = importlib.import_module(f"sessync.cli.{cmd_name.replace('-', '_')}")
+        command: click.Command = module.command
         gc.freeze()
         gc.set_threshold(50_000)
         gc.enable()
@@ -75,7 +78,7 @@ class _Commands(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, commands in _SECTIONS.items():
             with formatter.section(title):
-                formatter.write_dl([(name.ljust(8), text) for name, text in commands.items()])
+                formatter.write_dl([(name.ljust(10), text) for name, text in commands.items()])
 
 
 @click.group(

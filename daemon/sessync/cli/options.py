@@ -1,6 +1,7 @@
 """The options that commands share, and the settings and host that follow from them."""
 
 import os
+import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -85,6 +86,16 @@ def repeated_flags() -> dict[str, str]:
     paths = {"config": chosen.config_file} | {name: getattr(chosen, name) for name in names}
     given = sorted(given_flags().items())
     return {f"--{name.replace('_', '-')}": str(paths.get(name, value)) for name, value in given}
+
+
+def flag_words() -> list[str]:
+    """``repeated_flags``, as arguments for a later run of sessync."""
+    return [f"{flag}={value}" for flag, value in repeated_flags().items()]
+
+
+def executable() -> str:
+    """This command's path. A symlink is kept, since it outlasts an upgrade of what it points to."""
+    return os.path.abspath(sys.argv[0])
 
 
 def open_host() -> "Host":

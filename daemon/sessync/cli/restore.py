@@ -10,7 +10,7 @@ import click
 from sessync.cli import options, output
 from sessync.errors import NoSuchSessionError, UsageError
 from sessync.ops.ref_job import RefJob
-from sessync.ops.restore import restore_one
+from sessync.ops.restore import news_of, restore_one
 from sessync.sync.local.host import Host
 from sessync.sync.pull.restore import Request, Restored
 from sessync.sync.pull.restore_all import restore_all
@@ -81,16 +81,10 @@ def report(result: Restored, *, dry_run: bool = False) -> None:
         verb = "Would restore" if result.changed else "Would leave"
         output.say(f"{verb} {result.id} at {place}, by this rule: {result.rule}.")
         output.say("\n".join(f"  {action}" for action in result.plan))
-    elif result.changed:
-        output.say(f"Restored {result.id} from {result.origin.host} to {place}.")
-    else:
+    elif not result.changed:
         output.say(f"{result.id} is up to date at {place}.")
-    for sibling in result.siblings if result.is_forked else ():
-        output.say(f"The session has a fork. Its other side is here as {sibling}.")
-    if result.siblings and result.is_forked:
-        output.say(f"To give one side the id everywhere: sessync settle {shlex.quote(result.id)}")
-    elif result.siblings and result.changed:
-        output.say(f"Its fork is settled. What was not chosen is {', '.join(result.siblings)}.")
+    for line in news_of(replace(result, changed=False) if dry_run else result):
+        output.say(line)
     for warning in result.warnings:
         output.warn(warning)
 

@@ -11,19 +11,20 @@ import click
 
 from sessync.claude.arguments import Arguments
 from sessync.cli import options, output
-from sessync.cli.hooks import executable
 from sessync.cli.list import print_sessions
 from sessync.cli.restore import report
-from sessync.errors import NoSuchSessionError, StoreUnavailableError, UsageError
+from sessync.errors import NoSuchSessionError, SessyncError, StoreUnavailableError, UsageError
+from sessync.ops.choice import Chooser
+from sessync.ops.fetch import PICKER_ROWS, is_uuid
+from sessync.ops.restore import news_of
 from sessync.remap.placement import real
-from sessync.service.agent import command_line, resume
+from sessync.service.agent import command_line, notices, resume
 from sessync.service.agent.resume import Resumable
 from sessync.store.objects import SessionObjects
 from sessync.sync import find as finding
+from sessync.sync.local.catalog_cache import CatalogCache
 from sessync.sync.local.host import Host
 from sessync.sync.pull.restore import Request, restore
-
-_PICKER_ROWS = 20
 
 
 class _WithClaudeArguments(click.Command):
@@ -36,7 +37,9 @@ class _WithClaudeArguments(click.Command):
 
 
 @click.command("resume", cls=_WithClaudeArguments)
-@click.argument("session_id", metavar="[ID] [-- ARGS]", required=False, callback=options.not_blank)
+@click.argument(
+    "session_id", metavar="[SESSION] [-- ARGS]", required=False, callback=options.not_blank
+)
 @options.text("--ref", "NAME", "Fork this ref's session.")
 @click.option("--in-place", is_flag=True, help="With --ref: continue it, so that CI hears it too.")
 @options.text("--cwd", "DIR", "The project's place here.")
@@ -54,7 +57,8 @@ def command(
 ) -> None:
     """Fetch a session's newest state, then become `claude --resume` in its directory.
 
-    Without an id, pick from this project's sessions on all hosts. ARGS go to claude.
+    SESSION is an id, the start of one, or the name of one of this project's sessions. Without it,
+    pick from this project's sessions on all hosts. ARGS go to claude.
     """
     if session_id and ref:
         raise UsageError("Give an ID or --ref, not both. Arguments for claude go after --.")
@@ -66,45 +70,88 @@ def command(
     claude, host = command_line.find_program("claude"), options.open_host()
     current, rules = options.current_dir(), options.parse_maps(host, maps)
     request = Request(host.locator(rules=rules, current=Path(current)), cwd, force=force)
+    interactive = given.is_interactive(in_terminal=sys.stdout.isatty())
+    start = _Start(host, cwd or current, interactive)
     if ref:
-        session = _restore(host, resume.ref_objects(host, ref, in_place=in_place), request)
+        session = start.restore(resume.ref_objects(host, ref, in_place=in_place), request)
     elif session_id:
-        session = _by_id(host, session_id, request)
+        session = start.by_name_or_id(session_id, request)
     else:
         try:
             picked = _pick(host, cwd or current, rules)
         except StoreUnavailableError as error:
-            output.warn(f"{error}\nClaude's own picker shows the sessions on this host.")
-            _become(host, [claude, *given.rest, "--resume"], cwd or current)
-        session = _by_id(host, picked, replace(request, cwd=cwd or current))
+            start.warn(f"{error}\nClaude's own picker shows the sessions on this host.")
+            own = start.own_arguments(None, cwd or current, given)
+            _become(host, [claude, *own, *given.rest, "--resume"], cwd or current)
+        session = start.by_id(picked, replace(request, cwd=cwd or current))
     place = session.cwd or current
     if not os.path.isdir(place):
         raise UsageError(f"{place} doesn't exist here. Create it, or choose a place with --cwd.")
-    note = command_line.note_arguments(
-        host.settings, executable(), session.transcript, place, given
-    )
-    _become(host, [claude, *note, "--resume", session.id, *given.rest], place)
+    own = start.own_arguments(session.transcript, place, given)
+    _become(host, [claude, *own, "--resume", session.id, *given.rest], place)
 
 
-def _by_id(host: Host, text: str, request: Request) -> Resumable:
-    try:
-        found = finding.resolve(host, text)
-        restored = _restore(host, found.objects, request)
-    except (StoreUnavailableError, NoSuchSessionError) as error:
-        if (local := resume.local_copy(host, text)) is None:
-            raise
+class _Start:
+    """Gets a session ready, and keeps what it tells the person, for Claude to show again."""
+
+    def __init__(self, host: Host, project: str, interactive: bool) -> None:
+        self._host, self._project, self._interactive = host, project, interactive
+        self._said: list[str] = []
+
+    def by_name_or_id(self, text: str, request: Request) -> Resumable:
+        """A name goes before the start of an id, since Claude Code knows only names."""
+        if is_uuid(text.strip()):
+            return self.by_id(text, request)
+        chooser = Chooser(self._host, self._project, request.locator, interactive=self._interactive)
+        try:
+            named = resume.id_named(chooser, text, asks_store=True)
+        except StoreUnavailableError as error:
+            named = resume.id_named(chooser, text, asks_store=False)
+            return self._local(named or text, request, error)
+        if named:
+            return self.by_id(named, replace(request, cwd=self._project))
+        try:
+            return self.by_id(text, request)
+        except NoSuchSessionError as error:
+            raise NoSuchSessionError(f"{error} Nor has one of this project that name.") from None
+
+    def by_id(self, text: str, request: Request) -> Resumable:
+        try:
+            found = finding.resolve(self._host, text)
+            restored = self.restore(found.objects, request)
+        except (StoreUnavailableError, NoSuchSessionError) as error:
+            return self._local(text, request, error)
+        is_sibling = found.local_id != found.objects.id
+        return (resume.local_copy(self._host, found.local_id) if is_sibling else None) or restored
+
+    def restore(self, objects: SessionObjects, request: Request) -> Resumable:
+        with output.progress(self._host, "Restoring"):
+            result = restore(self._host, objects, request)
+        report(result)
+        self._said += [*news_of(result), *result.warnings]
+        for warning in command_line.task_warnings() if result.changed else ():
+            self.warn(warning)
+        return Resumable.of(result)
+
+    def warn(self, message: str) -> None:
+        output.warn(message)
+        self._said.append(message)
+
+    def own_arguments(self, transcript: Path | None, place: str, given: Arguments) -> list[str]:
+        """Leave what was said for Claude to show, and return the arguments that it needs."""
+        settings = self._host.settings
+        if self._interactive:
+            notices.leave(settings, place, self._said)
+        hook = command_line.one_off_hook(options.executable(), options.flag_words())
+        return command_line.note_arguments(settings, hook, transcript, place, given)
+
+    def _local(self, text: str, request: Request, error: SessyncError) -> Resumable:
+        """This host's copy of a session that the store didn't give."""
+        if (local := resume.local_copy(self._host, text)) is None:
+            raise error
         if isinstance(error, StoreUnavailableError):
-            output.warn(f"{error}\nResuming this host's copy, which may be behind.")
+            self.warn(f"{error}\nResuming this host's copy, which may be behind.")
         return replace(local, cwd=real(request.cwd)) if request.cwd else local
-    is_sibling = found.local_id != found.objects.id
-    return (resume.local_copy(host, found.local_id) if is_sibling else None) or restored
-
-
-def _restore(host: Host, objects: SessionObjects, request: Request) -> Resumable:
-    with output.progress(host, "Restoring"):
-        result = restore(host, objects, request)
-    report(result)
-    return Resumable.of(result)
 
 
 def _pick(host: Host, cwd: str, rules: tuple[tuple[str, str], ...]) -> str:
@@ -112,13 +159,13 @@ def _pick(host: Host, cwd: str, rules: tuple[tuple[str, str], ...]) -> str:
         raise UsageError(
             "The picker needs a terminal. Give an id, which `sessync list --cwd .` shows."
         )
-    cards = finding.list_sessions(host, finding.Query(cwd, rules, limit=_PICKER_ROWS))
+    cards = finding.list_sessions(host, finding.Query(cwd, rules, limit=PICKER_ROWS))
     if not cards:
         raise NoSuchSessionError(
             "The store has no session for this project. `sessync list` shows all projects, and "
             "`sessync resume ID --cwd .` resumes any session here."
         )
-    print_sessions(cards, numbered=True)
+    print_sessions(cards, numbered=True, forks=CatalogCache(host).forks_of(cards))
     number: int = click.prompt("Resume", 1, type=click.IntRange(1, len(cards)), err=True)
     return cards[number - 1].id
 

@@ -1,13 +1,14 @@
 """``sessync run``"""
 
 import contextlib
+import sys
 
 import click
 
 from sessync.cli import options, output
-from sessync.cli.hooks import executable
 from sessync.cli.restore import report
 from sessync.errors import SessyncError, StoreUnavailableError, UsageError
+from sessync.service.agent import command_line
 from sessync.service.agent.child import Child, Ended
 from sessync.service.agent.run import Job, Start
 from sessync.service.threads import exit_now
@@ -47,13 +48,19 @@ def command(
     if fresh and not ref:
         raise UsageError("--fresh goes with --ref.")
     host = options.open_host()
-    start = Start(options.current_dir(), options.parse_maps(host, maps), fresh, force)
+    rules = options.parse_maps(host, maps)
+    start = Start(options.current_dir(), rules, fresh, force, sys.stdout.isatty())
+    hook = command_line.one_off_hook(options.executable(), options.flag_words())
     job = Job(host, argv, ref, start)
     child = Child(host.settings.claude_dir, flush_deadline, _say)
     try:
-        if restored := child.prepare(job.begin):
+        fetched = child.prepare(job.begin)
+        for restored in fetched.restored if fetched.id else ():
             report(restored)
-        ended = child.run(job.arguments(executable()), job.environment())
+        fetched.warnings += command_line.task_warnings()
+        for warning in fetched.warnings:
+            _warn(warning)
+        ended = child.run(job.arguments(hook), job.environment())
     except SessyncError as error:
         _say(str(error))
         exit_now(error.exit_code)

@@ -17,6 +17,9 @@ from sessync.sync.local.host import Host
 from sessync.sync.local.scan import Pending, pending
 from sessync.system.files import rewrite
 
+RECORDED = ("store", "endpoint", "region", "profile", "claude_dir", "key_file")
+"""The settings that go into the config file."""
+
 
 @dataclass(frozen=True, slots=True)
 class Plan:
@@ -95,8 +98,7 @@ def _config_changes(settings: Settings) -> dict[str, str]:
     path = settings.config_file
     have = read_file(path, settings.home) if os.path.lexists(path) else {}
     have.setdefault("claude_dir", settings.home / ".claude")
-    names = ("store", "endpoint", "region", "profile", "claude_dir", "key_file")
-    wanted = {name: getattr(settings, name) for name in names}
+    wanted = {name: getattr(settings, name) for name in RECORDED}
     return {
         name: str(value) for name, value in wanted.items() if value not in (None, have.get(name))
     }

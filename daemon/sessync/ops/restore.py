@@ -1,5 +1,7 @@
 """Restore one session by id, by ref or as the latest: for the command line, Python and HTTP."""
 
+import os
+import shlex
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,6 +12,18 @@ from sessync.settings import Settings
 from sessync.sync.find import Latest, resolve
 from sessync.sync.local.host import Host
 from sessync.sync.pull.restore import Request, Restored, restore
+
+
+def news_of(result: Restored) -> list[str]:
+    """What a person should hear of a restore, apart from its warnings."""
+    place = result.cwd or os.path.dirname(result.transcript)
+    news = [f"Restored {result.id} from {result.origin.host} to {place}."] if result.changed else []
+    if result.siblings and result.is_forked:
+        news += [f"The session has a fork. Its other side is here as {s}." for s in result.siblings]
+        news.append(f"To give one side the id everywhere: sessync settle {shlex.quote(result.id)}")
+    elif result.siblings and result.changed:
+        news.append(f"Its fork is settled. What was not chosen is {', '.join(result.siblings)}.")
+    return news
 
 
 def restore_one(

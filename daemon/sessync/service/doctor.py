@@ -15,8 +15,10 @@ from sessync.claude.liveness import unreadable_claims
 from sessync.errors import SessyncError, WrongKeyError
 from sessync.ops.status import read_status
 from sessync.service import client
+from sessync.service.agent.command_line import task_warnings
 from sessync.service.loop.denied_folders import DENIED
 from sessync.service.loop.watcher import Watcher
+from sessync.service.setup import shell
 from sessync.service.setup.confirm import daemon_status, store_problem
 from sessync.service.setup.managers import ServiceState, service_for, service_state
 from sessync.settings import Settings
@@ -226,6 +228,26 @@ def _hooks(host: Host) -> Finding:
     return Finding(Level.OK, f"Installed in {file.path}.")
 
 
+def _shell(host: Host) -> Finding:
+    if (name := shell.users_shell(os.environ)) is None:
+        return Finding(Level.OK, "$SHELL is none of bash, zsh and fish, so it has no function.")
+    file = shell.StartupFile(name, host.settings.home, os.environ)
+    remedy = "Run `sessync shell-init --install`."
+    if not file.has_function:
+        return Finding(Level.WARNING, f"{file.path} doesn't define the `claude` function.", remedy)
+    if file.executable and not os.access(file.executable, os.X_OK):
+        return Finding(Level.FAILED, f"{file.path} runs {file.executable}, which is gone.", remedy)
+    if file.is_overridden:
+        return Finding(Level.WARNING, f"A later line of {file.path} replaces the function.", remedy)
+    return Finding(Level.OK, f"{file.path} defines the `claude` function.")
+
+
+def _tasks(_host: Host) -> Finding:
+    for warning in task_warnings():
+        return Finding.of(warning, Level.WARNING)
+    return Finding(Level.OK, "Each session has a task list of its own, which travels.")
+
+
 def _recent_syncs(host: Host) -> Finding:
     failures = read_status(host, work=[]).failing.values()
     if latest := max(failures, key=lambda failure: failure.time, default=None):
@@ -245,5 +267,7 @@ _CHECKS = {
     "watches": _watches,
     "service": _service,
     "hooks": _hooks,
+    "shell": _shell,
+    "tasks": _tasks,
     "sync": _recent_syncs,
 }

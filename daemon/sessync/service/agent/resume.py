@@ -7,6 +7,8 @@ from pathlib import Path
 from sessync.backends.connect import location
 from sessync.backends.keys import Keyring, given_key
 from sessync.claude.files import LocalSession
+from sessync.errors import UsageError
+from sessync.ops.choice import Chooser
 from sessync.ops.fork import fork
 from sessync.service.agent.command_line import KEY_VARIABLES, has_hook
 from sessync.store.objects import SessionObjects
@@ -15,6 +17,7 @@ from sessync.sync.local.facts import STORE_ID
 from sessync.sync.local.host import Host
 from sessync.sync.local.moves import present_place
 from sessync.sync.pull.restore import Restored
+from sessync.text import age
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +36,16 @@ def local_copy(host: Host, text: str) -> Resumable | None:
     claude, found = host.claude, local_sessions(host, text)
     newest = max(found, key=lambda local: claude.path(local).stat().st_mtime, default=None)
     return _resumable(host, newest) if newest else None
+
+
+def id_named(chooser: Chooser, name: str, *, asks_store: bool) -> str | None:
+    """The id of the project's session that has this title. Several are an error."""
+    named = chooser.named(name) if asks_store else chooser.named_here(name)
+    named = list(filter(chooser.would_open, named)) or named
+    if len(named) > 1:
+        shown = "".join(f"\n  {each.id}  {age(each.time / 1000)}" for each in named[:10])
+        raise UsageError(f"{len(named)} sessions have that name. Give one's id:{shown}")
+    return named[0].id if named else None
 
 
 def ref_objects(host: Host, ref: str, *, in_place: bool) -> SessionObjects:

@@ -3,22 +3,22 @@
 import contextlib
 import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sessync.claude.arguments import Arguments, is_claude
 from sessync.claude.entries import read_entries
 from sessync.errors import NoSuchSessionError, UsageError
+from sessync.ops.choice import Chooser
+from sessync.ops.fetch import Fetched, fetch
 from sessync.ops.ref_job import Finished, RefJob
-from sessync.ops.restore import restore_one
 from sessync.remap.origin import describe
-from sessync.service.agent import command_line
+from sessync.service.agent import command_line, notices
 from sessync.service.agent.hooks import MIRRORED
 from sessync.service.loop.loop import Mirroring
-from sessync.sync.find import resolve
 from sessync.sync.local.host import Host
 from sessync.sync.local.scan import pending
-from sessync.sync.pull.restore import Request, Restored, restore
+from sessync.sync.pull.restore import Request
 from sessync.sync.push.flush import flush
 
 
@@ -28,6 +28,7 @@ class Start:
     rules: tuple[tuple[str, str], ...] = ()
     fresh: bool = False
     force: bool = False
+    in_terminal: bool = False
 
 
 class Job:
@@ -46,45 +47,45 @@ class Job:
             )
         self._run = RefJob(host, ref, start.cwd) if ref else None
         self._mirroring = Mirroring(host, run=self._run)
-        self._restored: Restored | None = None
+        self._fetched = Fetched()
         self._id = str(uuid.uuid4())
 
-    def begin(self) -> Restored | None:
+    def begin(self) -> Fetched:
         """Restore, and start to mirror. A store that can't be read is an error, never "none"."""
         start = self._start
         request = Request(self._host.locator(rules=start.rules), start.cwd, force=start.force)
-        if self._run:
-            self._restored = self._run.start(request, fresh=start.fresh)
-        else:
-            self._restored = self._restore_as_asked(request)
-        self._id = self._restored.id if self._restored else self._id
+        if not self._run:
+            self._fetched = self._restore_as_asked(request)
+        elif restored := self._run.start(request, fresh=start.fresh):
+            self._fetched = Fetched(restored.id, restored.transcript, [restored])
+        self._id = self._fetched.id or self._id
         self._mirroring.start()
-        return self._restored
+        return self._fetched
 
-    def arguments(self, executable: str) -> list[str]:
-        given, restored = self._claude, self._restored
+    def arguments(self, hook: str) -> list[str]:
+        """The command's. ``hook`` is the ``one_off_hook``."""
+        given, fetched, settings = self._claude, self._fetched, self._host.settings
         if given is None:
             return [self._program, *self._command[1:]]
-        own = []
-        if restored:
-            transcript = Path(restored.transcript)
-            own += command_line.note_arguments(
-                self._host.settings, executable, transcript, restored.cwd, given
-            )
+        if given.is_interactive(in_terminal=self._start.in_terminal):
+            notices.leave(settings, self._start.cwd, [*fetched.news, *fetched.all_warnings])
+        transcript = Path(fetched.transcript) if fetched.id else None
+        own = command_line.note_arguments(settings, hook, transcript, self._start.cwd, given)
         if not given.chooser:
-            own += ["--resume" if restored else "--session-id", self._id]
+            own += ["--resume" if fetched.id else "--session-id", self._id]
         return [self._program, *own, *given.rest]
 
     def environment(self) -> dict[str, str]:
         env = command_line.child_environment(self._host.settings) | {MIRRORED: "1"}
-        if self._restored or not (self._claude and self._claude.chooser):
+        if self._fetched.id or not (self._claude and self._claude.chooser):
             env["SESSYNC_SESSION_ID"] = self._id
-            env["SESSYNC_RESUMED"] = "1" if self._restored else "0"
+            env["SESSYNC_RESUMED"] = "1" if self._fetched.id else "0"
         return env
 
     def finish(self, seconds: float) -> Finished:
         """The ref goes to the new id if the command used it, or else follows the command's work."""
-        named = self._id if self._run and not self._restored and self._has_conversation() else None
+        is_new = self._run and not self._fetched.id
+        named = self._id if is_new and self._has_conversation() else None
         return self._mirroring.stop(seconds, named, follow_activity=True)
 
     def _has_conversation(self) -> bool:
@@ -95,18 +96,22 @@ class Job:
                 return any(entry.is_message for entry in read_entries(file))
         return False
 
-    def _restore_as_asked(self, request: Request) -> Restored | None:
-        host, start, given = self._host, self._start, self._claude
+    def _restore_as_asked(self, request: Request) -> Fetched:
+        host, cwd, given = self._host, self._start.cwd, self._claude
         host.recheck_store()
+        wanted = given.wanted(cwd, in_terminal=self._start.in_terminal) if given else None
+        if not given or not wanted or given.chooser not in (None, "--resume"):
+            return Fetched()
+        # With both options, `--continue` is not passed on.
+        wanted = replace(wanted, continues=not given.chooser)
+        if wanted.continues:
+            self._send_local_work()
+        # A runner may give each job a new checkout.
+        interactive, may_move = wanted.interactive, not wanted.interactive
+        chooser = Chooser(host, cwd, request.locator, interactive=interactive, may_move=may_move)
         with contextlib.suppress(NoSuchSessionError):
-            if given and given.resumes:
-                objects = resolve(host, given.resumes).objects
-                # Claude takes whole ids only. Other text is a title, or a sibling's id.
-                return restore(host, objects, request) if objects.id == given.resumes else None
-            if given and given.continues and not given.chooser:
-                self._send_local_work()
-                return restore_one(host, request, None, None, start.cwd)
-        return None
+            return fetch(host, wanted, request, chooser)
+        return Fetched()
 
     def _send_local_work(self) -> None:
         """The latest session may be one that only this host has."""

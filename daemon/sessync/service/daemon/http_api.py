@@ -15,8 +15,10 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from sessync import __version__, errors, log
+from sessync.claude.arguments import Wanted
 from sessync.errors import SessyncError, UsageError
 from sessync.fulltext import search as searching
+from sessync.ops.fetch import fetch_for_shell
 from sessync.ops.ref_job import Finished, RefJob
 from sessync.ops.restore import move_note, restore_one
 from sessync.remap import paths
@@ -48,6 +50,13 @@ class _Restore(msgspec.Struct, forbid_unknown_fields=True):
     cwd: _Text | None = None
     force: bool = False
     dry_run: bool = False
+
+
+class _Fetch(msgspec.Struct, forbid_unknown_fields=True):
+    cwd: _Text
+    continues: bool = False
+    resumes: _Text | None = None
+    interactive: bool = True
 
 
 class _Sessions(msgspec.Struct, forbid_unknown_fields=True):
@@ -94,6 +103,7 @@ class Api:
                 web.post("/v1/flush", self._flush),
                 web.post("/v1/poll", self._poll),
                 web.post("/v1/restore", self._restore),
+                web.post("/v1/fetch", self._fetch),
                 *self.store_routes.routes(),
             ]
         )
@@ -191,6 +201,15 @@ class Api:
             result, note = await self._work(restore)
             facts |= {"id": result.id, "changed": result.changed, "dry_run": given.dry_run}
         return _json(result.as_json() | {"note": note})
+
+    async def _fetch(self, request: web.Request) -> web.Response:
+        wanted = Wanted(**msgspec.structs.asdict(await _body(request, _Fetch)))
+        _require_absolute(wanted.cwd)
+        if self.runtime.run:
+            raise UsageError("This daemon serves a ref, and wouldn't mirror another session.")
+        fetched = await self._work(lambda: fetch_for_shell(self.runtime.host, wanted))
+        self.runtime.mirroring.poll_now()  # Someone is at this host again.
+        return _json(fetched.as_json())
 
     async def _work(self, job: Callable[[], T]) -> T:
         if self.runtime.run and not self.is_ready:

@@ -1,1 +1,1 @@
-"""Installing the daemon with a service manager."""
+"""Installing the daemon with a service manager, and the function in a shell."""

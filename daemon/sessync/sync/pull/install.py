@@ -31,6 +31,7 @@ from sessync.sync.local.host import Host
 from sessync.sync.local.session_state import LastRestore, Pulled, SessionState, Stored
 from sessync.sync.local.staging import Staging
 from sessync.sync.local.stale_cli import leaves_of
+from sessync.sync.pull.inherited import stage_inherited
 from sessync.sync.pull.plan import Install
 from sessync.system.files import CHUNK_BYTES, chunks, make_durable, open_own
 
@@ -135,6 +136,15 @@ class Installation:
             if logical not in files or logical not in self._before:
                 staging.displace(logical, file.path)
             files[logical], moves[logical] = self._finish(logical, file), file.path
+        if transcript := moves.get(TRANSCRIPT):
+            start = 0 if is_whole or not old else old.files[TRANSCRIPT].size
+            source, have = target.branch.tip.header.origin, files.keys() | self._before.keys()
+            inherited = stage_inherited(
+                self._objects, source, transcript, start, have, staging.stage
+            )
+            for logical, staged in inherited.items():
+                make_durable(staged)
+                files[logical], moves[logical] = set_aside(staged, KEPT), staged
         doomed = [
             path
             for path in files

@@ -6,7 +6,14 @@ import re
 import time
 from dataclasses import dataclass, field
 
-from sessync.claude.files import TRANSCRIPT, LocalSession, Stats, is_logical_path, is_shared
+from sessync.claude.files import (
+    TEAM_TASKS,
+    TRANSCRIPT,
+    LocalSession,
+    Stats,
+    is_logical_path,
+    is_shared,
+)
 from sessync.sync.local.file_state import KEPT, OUTDATED, Change, FileState, compare, set_aside
 from sessync.sync.local.host import Host
 from sessync.sync.local.session_state import SessionState
@@ -68,6 +75,8 @@ def observe(
     had = {path for path, known in state.files.items() if known.source != OUTDATED}
     gone = [path for path in had - seen.files.keys() if path.startswith("tasks/")]
     is_in_doubt = any(path.startswith("tasks") for path in seen.unreadable)
-    if gone and not is_in_doubt and os.path.isdir(claude.path(state.local, "tasks/")):
-        seen.removed = sorted(gone)
+    for path in () if is_in_doubt else sorted(gone):
+        folder = f"{TEAM_TASKS}/" if path.startswith(f"{TEAM_TASKS}/") else "tasks/"
+        if os.path.isdir(claude.path(state.local, folder)):
+            seen.removed.append(path)
     return seen

@@ -1,0 +1,47 @@
+"""What Claude Code chooses a session by, read from the two ends of its transcript."""
+
+import itertools
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from sessync.claude.entries import MAX_LINE_BYTES, Entry, Starter, parse, read_entries
+from sessync.system.files import open_own
+
+_END_BYTES = 64 << 10
+"""How much of each end the CLI searches for a title."""
+_FIRST_ENTRIES = 1000
+
+
+def starter_of(transcript: Path) -> Starter | None:
+    """``None`` for a stub, which holds nothing to resume."""
+    with open_own(transcript) as file:
+        entries = itertools.islice(read_entries(file), _FIRST_ENTRIES)
+        return next((entry.starter for entry in entries if entry.uuid), None)
+
+
+def name_of(transcript: Path) -> str:
+    """The title that was set, or else the generated one."""
+    with open_own(transcript) as file:
+        start = file.read(_END_BYTES).splitlines()
+    lines = [*_last_lines(transcript, _END_BYTES), *reversed(start)]
+    titled = list(filter(None, (parse(line) for line in lines if b'Title":' in line)))
+    titles = [*(e.custom_title for e in titled), *(e.ai_title for e in titled)]
+    return next((title for title in titles if title is not None), "")
+
+
+def spoken_at(transcript: Path) -> int:
+    """The time of the last message in epoch milliseconds, or 0 if there is none."""
+    for size in (_END_BYTES, 16 * _END_BYTES, MAX_LINE_BYTES):
+        for line in _last_lines(transcript, size):
+            entry = parse(line) or Entry()
+            if entry.is_message and (time := entry.time_ms):
+                return time
+    return 0
+
+
+def _last_lines(transcript: Path, size: int) -> Iterator[bytes]:
+    """Last first. The earliest may be cut short."""
+    with open_own(transcript) as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - size))
+        return reversed(file.read(size).splitlines())

@@ -1,0 +1,90 @@
+"""``sessync fetch``, which the shell function runs before it starts Claude Code.
+
+A person waits for it, so it imports little until it knows that no daemon will do the work.
+"""
+
+import contextlib
+import dataclasses
+import os
+import sys
+from pathlib import Path
+from typing import Any, NoReturn
+
+import click
+
+from sessync.claude.arguments import Arguments, Wanted
+from sessync.cli import options, output
+from sessync.errors import SessionLiveError, SessyncError
+from sessync.service import client
+from sessync.service.agent import command_line, notices
+from sessync.settings import Settings
+from sessync.system.threads import spawn
+
+_INTERRUPTED = 130
+_STALE = "Claude starts with this host's copy, which may be behind."
+
+
+@click.command("fetch")
+@click.argument("args", metavar="-- ARGS", nargs=-1, type=click.UNPROCESSED)
+@click.option("--terminal/--piped", default=True, help="Where Claude's output goes.")
+@options.store_options
+def command(args: tuple[str, ...], terminal: bool) -> None:
+    """Bring what `claude ARGS` would resume. Prints an argument to add to them, if any."""
+    try:
+        given = Arguments.parse(args)
+        if wanted := given.wanted(options.current_dir(), in_terminal=terminal):
+            _prepare(options.settings(), wanted)
+    except KeyboardInterrupt:
+        _exit(_INTERRUPTED)
+    _exit(0)
+
+
+def _prepare(settings: Settings, wanted: Wanted) -> None:
+    reply = _within_time(settings, wanted)
+    warnings = reply["warnings"] + (command_line.task_warnings() if reply.get("changed") else [])
+    for line in reply.get("news", ()):
+        output.say(f"sessync: {line}")
+    for line in warnings:
+        output.say(f"sessync: warning: {line}")
+    if wanted.interactive:
+        notices.leave(settings, wanted.cwd, [*reply.get("news", ()), *warnings])
+    transcript = Path(reply["transcript"]) if reply.get("transcript") else None
+    may_be_any = wanted.interactive and not wanted.continues and not transcript
+    if command_line.needs_hook(settings, wanted.cwd, transcript, may_be_any=may_be_any):
+        hook = command_line.one_off_hook(options.executable(), options.flag_words())
+        click.echo(os.fsencode(command_line.plugin_argument(settings, hook)))
+
+
+def _within_time(settings: Settings, wanted: Wanted) -> dict[str, Any]:
+    """The outcome, in which a failure is a warning."""
+    try:
+        return spawn("fetch", lambda: _fetch(settings, wanted)).result(settings.fetch_seconds)
+    except TimeoutError:
+        problem = (
+            f"Fetching took over {settings.fetch_seconds:g} s. `sessync resume` waits for longer."
+        )
+    except SessionLiveError as error:
+        problem = str(error)
+    except SessyncError as error:
+        problem = f"Nothing was fetched: {error}"
+    return {"warnings": [f"{problem} {_STALE}"]}
+
+
+def _fetch(settings: Settings, wanted: Wanted) -> dict[str, Any]:
+    # A daemon may be an older one, or lack credentials that this shell has.
+    with contextlib.suppress(SessyncError):
+        body, patience = dataclasses.asdict(wanted), 2 * settings.fetch_seconds
+        if reply := client.call(settings, "POST", "/v1/fetch", body, patience):
+            return reply
+    from sessync.ops.fetch import fetch_for_shell
+    from sessync.service.threads import explained
+    from sessync.sync.local.host import Host
+
+    host = Host(dataclasses.replace(settings, may_prompt=False))
+    return explained(lambda: fetch_for_shell(host, wanted)).as_json()
+
+
+def _exit(status: int) -> NoReturn:
+    """A request that ran out of time would hold up an ordinary exit."""
+    sys.stdout.flush()
+    os._exit(status)
