@@ -94,9 +94,11 @@ def plan_ending(store: Store, ref: str) -> Ending:
 
 
 def end_ref(host: Host, ending: Ending) -> None:
-    """The ref itself goes last, so that a run that was cut short can be repeated."""
+    """Can be repeated if it is cut short: the ref goes last, with the session that it names."""
     end_memories(host.store, [LeftMemory(ending.memory.id, ending.ref)])
-    delete(host, *ending.sessions)
+    named = {entry.session_id for entry in current(ending.entries)}
+    delete(host, *(objects for objects in ending.sessions if objects.id not in named))
+    delete(host, *(objects for objects in ending.sessions if objects.id in named))
     if left := [entry.name for entry in ending.entries]:
         host.store.backend.delete(left)
 

@@ -106,9 +106,10 @@ def forget(store: Store, stored: Iterable[SessionObjects]) -> None:
     for objects in stored:
         objects.refresh()  # A host whose copy went on may have uploaded it again, with a new card.
     names = [name.name for name in cards if not deleted[name.token, name.scope].listing.segments]
+    refs: list[str] = []
     for entries in all_refs(store):
         own = [entry for entry in entries if (token(entry.session_id), entry.scope) in deleted]
         # A ref that loses its session goes whole: it must not fall back to an earlier one.
-        names += [entry.name for entry in (entries if set(current(entries)) <= set(own) else own)]
-    if names:
-        store.backend.delete(names)
+        refs += [entry.name for entry in (entries if set(current(entries)) <= set(own) else own)]
+    for batch in filter(None, (names, refs)):  # A ref is how a second try finds its sessions.
+        store.backend.delete(batch)
