@@ -22,7 +22,7 @@ bench: .venv/dev.stamp
 	$(BIN)/python -m bench $(ARGS)
 
 # After this, `make lint test` needs no network.
-setup: .venv/dev.stamp .venv/wheelhouse.stamp
+setup: .venv/dev.stamp .venv/wheelhouse.stamp $(if $(shell command -v npm),.venv/typescript.stamp)
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
@@ -42,4 +42,9 @@ $(BIN)/pip:
 	rm -rf .venv/wheelhouse
 	$(PIP) wheel --wheel-dir .venv/wheelhouse . hatchling
 	rm .venv/wheelhouse/sessync-*.whl
+	@touch $@
+
+# The TypeScript client's compiler, and the SDK that it is tested with. Without npm those tests skip.
+.venv/typescript.stamp: clients/typescript/package.json | $(BIN)/pip
+	cd clients/typescript && npm install --no-audit --no-fund --loglevel=error
 	@touch $@

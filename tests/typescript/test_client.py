@@ -1,6 +1,5 @@
 """The packed client against a real daemon, and with the real TypeScript SDK and CLI."""
 
-import json
 import re
 import shutil
 import subprocess
@@ -88,18 +87,23 @@ def test_a_session_with_a_large_entry_goes_from_the_sdk_to_a_terminal_and_back(
     b.sessync("check")
 
 
-def test_a_terminals_session_with_a_large_prompt_goes_on_in_the_sdk(app, machines, model):
+def test_a_terminals_session_with_a_large_entry_goes_on_in_the_sdk(app, machines, model):
     a, b = machines("a"), machines("b")
-    prompt = "from-a-terminal " + "y" * LARGE
-    turn = a.run(a.bin / "claude", "-p", "--output-format=json", input=prompt, cwd=a.project())
-    session = json.loads(turn.stdout)["session_id"]
+    session = a.claude("from-a-terminal", cwd=a.project())["session_id"]
+    # The CLI would refuse to send the model this much, so it goes in a field that isn't sent.
+    start, field, rest = a.transcript(session).read_text().partition('"parentUuid"')
+    a.transcript(session).write_text(f'{start}"padding":"{"y" * LARGE}",{field}{rest}')
     a.sessync("sync")
     with b.daemon("--no-follow"):
         script = f"""{WITH_THE_SDK}
-            await ask(new SessyncStore({{ cwd: "." }}), "go-on", {{ resume: args[0] }});
+            const store = new SessyncStore({{ cwd: "." }});
+            const projectKey = process.cwd().replace(/[^A-Za-z0-9]/g, "-");
+            await ask(store, "go-on", {{ resume: args[0] }});
+            const entries = await store.load({{ projectKey, sessionId: args[0] }});
+            assert.equal(entries.filter(({{ padding }}) => padding?.length === {LARGE}).length, 1);
         """
         run(app, b, script, session, cwd=b.project())
-    assert any(prompt in json.dumps(turn) and "go-on" in json.dumps(turn) for turn in model.turns)
+    assert all(text in heard(model) for text in ("from-a-terminal", "go-on"))
 
 
 def test_a_tenant_over_tcp_resumes_elsewhere_and_stays_out_of_the_mirror(app, machines, model):
