@@ -1,5 +1,6 @@
 # An agent with a sessync sidecar. Both images are built here.
 #
+#   export SESSYNC_KEY=...    # made once with `sessync key new`
 #   ANTHROPIC_API_KEY=... docker compose -f config/compose.yaml run agent
 #   docker compose -f config/compose.yaml down    # the sidecar flushes as it stops
 #
@@ -19,7 +20,7 @@ services:
     user: &uid "1000:1000"
     environment:
       SESSYNC_STORE: ${SESSYNC_STORE:-/store}
-      SESSYNC_KEY:
+      SESSYNC_KEY: ${SESSYNC_KEY:?Make one with sessync key new, and keep it.} # not for the agent
       AWS_ENDPOINT_URL:
       AWS_REGION:
       AWS_ACCESS_KEY_ID:

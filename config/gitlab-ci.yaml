@@ -12,6 +12,7 @@ review:
     SESSYNC_STORE: s3://my-bucket/sessions
     AWS_REGION: us-east-1
   before_script:
+    - ': "${SESSYNC_KEY:?Make this variable with sessync key new.}"'
     - apt-get update && apt-get install --yes pipx
     - PIPX_BIN_DIR=/usr/local/bin pipx install "$SESSYNC_PACKAGE"
     - npm install --global @anthropic-ai/claude-code

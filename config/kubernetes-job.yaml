@@ -2,13 +2,15 @@
 #
 #   docker build -t sessync:local . && docker build -t sessync-agent:local - <config/agent.Dockerfile
 #   kind load docker-image sessync:local sessync-agent:local    # or push them, and name them below
-#   kubectl create secret generic sessync \
+#   kubectl create secret generic sessync --from-literal=SESSYNC_KEY=... \
 #     --from-literal=AWS_ACCESS_KEY_ID=... --from-literal=AWS_SECRET_ACCESS_KEY=...
 #   kubectl create secret generic anthropic --from-literal=ANTHROPIC_API_KEY=...
 #
+# Make the key once, with `sessync key new`, and keep a copy.
+#
 # The containers start in order: sidecar, agent, flush. So the agent's image needs no shell and no
-# HTTP client, and never holds the store's credentials. If the agent fails, the pod fails, and the
-# sidecar flushes on SIGTERM.
+# HTTP client, and never holds the store's key or credentials. If the agent fails, the pod fails,
+# and the sidecar flushes on SIGTERM.
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -36,6 +38,9 @@ spec:
             - --listen=0.0.0.0:9477
           env:
             - {name: SESSYNC_STORE, value: "s3://my-bucket/sessions"}
+            - name: SESSYNC_KEY # named, so that the pod doesn't start without it
+              valueFrom:
+                secretKeyRef: {name: sessync, key: SESSYNC_KEY}
           envFrom:
             - secretRef: {name: sessync}
           ports:

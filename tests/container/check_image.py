@@ -26,6 +26,7 @@ from pathlib import Path
 import psutil
 import yaml
 
+from sessync.backends.keys import Key
 from tests.support.machine import DUMMY_ENV, Machine
 from tests.support.minio import Minio
 from tests.support.mock_api import MockAPI
@@ -148,7 +149,10 @@ def show_sidecar(buildah, image, folder, bucket, model):
 def show_compose(buildah, image, folder, model):
     services = yaml.safe_load((REPO / "config/compose.yaml").read_text())["services"]
 
+    secret = Key.generate().text
+
     def with_defaults(text):
+        text = re.sub(r"\$\{SESSYNC_KEY:\?.*?\}", secret, text)
         return re.sub(r"\$\{\w+:-(.*?)\}", r"\1", text)
 
     def command(name, *entrypoint, **extra):

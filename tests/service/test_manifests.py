@@ -102,6 +102,16 @@ def test_every_variable_is_one_that_sessync_reads(name):
     assert {variable for variable in named if variable not in source} <= {"SESSYNC_LOG_FORMAT"}
 
 
+def test_the_sidecar_must_be_given_a_key_and_the_agent_gets_none():
+    services = manifest("compose.yaml")["services"]
+    assert services["sessync"]["environment"]["SESSYNC_KEY"].startswith("${SESSYNC_KEY:?")
+    sidecar, agent = manifest("kubernetes-job.yaml")["spec"]["template"]["spec"]["initContainers"]
+    (key,) = (item for item in sidecar["env"] if item["name"] == "SESSYNC_KEY")
+    assert {"secretRef": {"name": key["valueFrom"]["secretKeyRef"]["name"]}} not in agent["envFrom"]
+    assert "SESSYNC_KEY" not in json.dumps([services["agent"], agent])
+    assert "-e SESSYNC_KEY" in (REPO / "docs/sidecar.md").read_text()
+
+
 def test_the_docs_name_every_route():
     page = (REPO / "docs/http-api.md").read_text()
     assert all(f"`{method} {path}`" in page for method, path in ROUTES if method != "HEAD")
