@@ -14,7 +14,7 @@ from sessync.ops.selection import Choice, select
 from sessync.store.refs import move_ref, read_ref
 from sessync.sync.find import Query, list_sessions
 from sessync.sync.push.flush import flush
-from tests.support.scenes import heard
+from tests.support.scenes import heard, start_session
 from tests.support.world import SESSION, find
 
 SECOND, THIRD = SESSION[:-1] + "2", SESSION[:-1] + "3"
@@ -212,3 +212,16 @@ def test_runs_that_overlap_are_reported_once(world):
     assert "side by side" in late.finish().warnings[0]
     for peer in (c, b, a):
         assert run(peer, f"later on {peer.name}").warnings == []
+
+
+def test_the_prune_command_ends_a_memory_with_its_flag(machines):
+    a = machines()
+    a.sessync("restore", "--ref", "pr-1", "--if-exists", cwd=a.project())
+    folder = start_session(a).path(a.claude_dir).with_name("memory")
+    folder.mkdir()
+    (folder / "MEMORY.md").write_text("a note")
+    a.sessync("sync", "--ref", "pr-1")
+    command = ("prune", "--older-than", "0min", "--yes")
+    assert "1 session." in a.sessync(*command).stderr
+    assert "the memory of 1 ref." in a.sessync(*command, "--ref-memory").stderr
+    assert a.sessync("refs", "--json").stdout.strip() == "[]"

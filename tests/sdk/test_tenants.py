@@ -1,7 +1,10 @@
 """A tenant's sessions are its own, in any directory, and can be erased."""
 
 import json
+import subprocess
+import sys
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -21,6 +24,7 @@ from sessync.sync.local.tenant_runs import post_notice
 from sessync.sync.pull.follow import Follower
 from sessync.sync.push.flush import flush
 from sessync.sync.push.plan import Mode
+from sessync.system.files import write_file
 from tests.support.scenes import heard, listed
 from tests.support.world import SESSION, entries
 
@@ -203,6 +207,21 @@ async def test_other_sessions_are_mirrored_while_tenants_are_served(world, entry
     if entrypoint == "sdk-py":
         await tell_store(a, None)
     assert len(a.sync()) == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It reads /proc.")
+@pytest.mark.parametrize(("flags", "is_mirrored"), [((), True), (("--session-mirror",), False)])
+def test_a_run_is_held_back_only_if_it_has_a_store(world, flags, is_mirrored):
+    a = world.host("a")
+    post_notice(a.settings.claude_dir, "a service")
+    first_run(a, "still running")
+    command = [sys.executable, "-c", "import sys; print(flush=True); sys.stdin.read()", *flags]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as cli:
+        cli.stdout.readline()
+        started = Path(f"/proc/{cli.pid}/stat").read_text().rpartition(")")[2].split()[19]
+        said = {"pid": cli.pid, "sessionId": SESSION, "procStart": started}
+        write_file(a.settings.claude_dir / f"sessions/{cli.pid}.json", json.dumps(said).encode())
+        assert (bool(a.sync()), read_status(a.host).warnings) == (is_mirrored, [])
 
 
 @pytest.mark.anyio

@@ -20,6 +20,7 @@ from sessync.service.daemon.sd_notify import notify, watchdog_seconds
 from sessync.service.threads import in_thread
 from sessync.settings import Settings
 from sessync.sync.local.host import Host
+from sessync.sync.local.scan import unclaimed_warnings
 
 
 class _Cue(enum.Enum):
@@ -78,6 +79,8 @@ class Daemon:
         )
         if failures := [end for end in ends if isinstance(end, SessyncError)]:
             raise type(failures[0])("\n".join(map(str, failures)))
+        for warning in unclaimed_warnings(self._runtime.host):
+            log.warning(warning)
         log.info("stopped, with every change in the store")
 
     async def _start(self, *, restore: bool) -> bool:

@@ -41,7 +41,8 @@ class HeldBack:
             return f"Session {session_id} is a tenant's, which the SDK's own store keeps."
         return (
             f"Session {session_id} is not mirrored: an SDK began it while tenants were served "
-            f"here, so it may be a tenant's. If it isn't, run `sessync sync --again {session_id}`."
+            "here, so it may be a tenant's. If it is and it has ended, remove its transcript. If "
+            f"it isn't, run `sessync sync --again {session_id}`."
         )
 
 
