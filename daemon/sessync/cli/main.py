@@ -8,6 +8,7 @@ import sys
 import click
 
 from sessync import __version__
+from sessync.backends.s3 import crt
 from sessync.cli.options import store_options
 from sessync.errors import SessyncError
 from sessync.system import interrupts
@@ -98,6 +99,7 @@ def cli() -> None:
 
 def main() -> None:
     interrupts.repeat_ctrl_c()
+    crt.hide_unless_needed()
     try:
         _run()
     except SystemExit as ending:
@@ -105,6 +107,7 @@ def main() -> None:
             from sessync.service.threads import exit_now
 
             exit_now(ending.code if isinstance(ending.code, int) else 1)
+        gc.freeze()  # Collecting what is about to go anyway is a tenth of a short command.
         raise
 
 

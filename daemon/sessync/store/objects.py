@@ -73,6 +73,8 @@ class SessionObjects:
         self._items = items
         self._listing: Listing | None = None
         self._frames: Cache[Future[bytes]] = Cache(_READ_AHEAD + 2 * _FULL_WEIGHT)
+        self._opened: dict[Segment, list[Commit]] = {}
+        """The last object that was read for its headers, since its data is usually wanted next."""
 
     @property
     def all_items(self) -> list[Item]:
@@ -215,7 +217,8 @@ class SessionObjects:
         name = self.prefix + segment.name
         headers = self.store.headers.get(name)
         if headers is None:
-            headers = [(commit.id, commit.header) for commit in self.read(segment)]
+            self._opened = {segment: self.read(segment)}
+            headers = [(commit.id, commit.header) for commit in self._opened[segment]]
             self.store.headers.put(name, headers, len(headers))
         return [Node(commit_id, header, segment.lineage) for commit_id, header in headers]
 
@@ -239,7 +242,7 @@ class SessionObjects:
 
     def commits(self, steps: Sequence[Step]) -> Iterator[Commit]:
         for step, segment in zip(steps, self.ahead([s.segment for s in steps]), strict=True):
-            for commit in self.read(segment):
+            for commit in self._opened.pop(segment, None) or self.read(segment):
                 yield commit
                 if commit.id == step.last:
                     break

@@ -92,6 +92,10 @@ def _explain_setup(error: Exception, settings: Settings) -> CredentialsError:
         return CredentialsError(
             f"The AWS sign-in doesn't work ({_one_line(error)}). Run `aws login`."
         )
+    if isinstance(error, boto.MissingDependencyException):
+        return CredentialsError(
+            "A profile has begun to use `aws login` since sessync started. Start sessync again."
+        )
     if isinstance(error, boto.RefreshWithMFAUnsupportedError):
         return CredentialsError(
             f"The credentials for {settings.store} have expired. Renew them with a new MFA code."

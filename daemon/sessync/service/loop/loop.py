@@ -21,6 +21,7 @@ from sessync.sync.local.batch import record
 from sessync.sync.local.host import Host
 from sessync.sync.local.scan import Pending
 from sessync.sync.memory.binding import bindings
+from sessync.system.allocator import Trimmer
 from sessync.system.threads import retry_until, spawn
 
 _SCAN_SHARE = 0.003
@@ -58,6 +59,7 @@ class Mirroring:
         self._polling = PeriodicThread("follow", self._poll, stopping)
         self._poller = Poller(host, self._polling.wake) if follow else None
         self._threads = [self.health.probe, self._dispatcher, self._scanner, self._polling]
+        self._trimmer = Trimmer()
         self._found: dict[LocalSession, Pending] = {}
         self._ticked_at, self._clock_offset = time.monotonic(), self._wall_offset()
 
@@ -172,6 +174,7 @@ class Mirroring:
         if self._watcher.is_stale():
             self._scanner.wake()
         self._workers.stat_recent()
+        self._trimmer.tick()
         if self._poller:
             self._poller.look_for_clones()
 
