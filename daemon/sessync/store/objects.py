@@ -1,5 +1,6 @@
 """Reading and writing the objects of one session, or of one project's memory."""
 
+import functools
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
@@ -173,11 +174,12 @@ class SessionObjects:
             self._frame(segment)
 
     def read(self, segment: Segment) -> list[Commit]:
+        return self._opened.pop(segment, None) or self._unpack(segment, self._frame(segment))
+
+    def _unpack(self, segment: Segment, frame: Future[bytes]) -> list[Commit]:
         name = self.prefix + segment.name
         try:
-            commits = codec.unpack(
-                self._frame(segment).result(), self.hasher(segment.lineage), segment.tip
-            )
+            commits = codec.unpack(frame.result(), self.hasher(segment.lineage), segment.tip)
             first, last = commits[0].header, commits[-1]
             found = (last.header.depth, len(commits), first.parent, last.id)
             if found != (segment.depth, segment.count, segment.parent, segment.tip):
@@ -241,11 +243,25 @@ class SessionObjects:
         return steps[::-1]
 
     def commits(self, steps: Sequence[Step]) -> Iterator[Commit]:
-        for step, segment in zip(steps, self.ahead([s.segment for s in steps]), strict=True):
-            for commit in self._opened.pop(segment, None) or self.read(segment):
+        for step, commits in zip(steps, self._read_all([s.segment for s in steps]), strict=True):
+            for commit in commits:
                 yield commit
                 if commit.id == step.last:
                     break
+
+    def _read_all(self, segments: Sequence[Segment]) -> Iterator[list[Commit]]:
+        """While the caller works on one object, another core unpacks and verifies the next."""
+        waiting: deque[Callable[[], list[Commit]]] = deque()
+        for segment in self.ahead(segments):
+            if waiting and segment not in self._opened:
+                frame = self._frame(segment)
+                waiting.append(self.store.pool.submit(self._unpack, segment, frame).result)
+            else:
+                waiting.append(functools.partial(self.read, segment))
+            if len(waiting) > 1:
+                yield waiting.popleft()()
+        while waiting:
+            yield waiting.popleft()()
 
     def _holder(self, segments: list[Segment], commit_id: str, depth: int) -> Segment | None:
         for segment in segments:

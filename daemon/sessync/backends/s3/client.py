@@ -28,7 +28,10 @@ def build_client(settings: Settings, prompts: Prompts) -> Any:
     # Naming a profile makes botocore ignore keys in the environment, which AWS_PROFILE must not do.
     named = settings.profile != os.environ.get("AWS_PROFILE")
     session = botocore.session.Session(profile=settings.profile if named else None)
-    session.get_component("data_loader").file_loader = _QuickLoader()
+    loader = session.get_component("data_loader")
+    loader.file_loader = _QuickLoader()
+    # Its own way looks inside each of some 400 folders, only to see that it knows of S3.
+    loader.list_available_services = lambda _kind: os.listdir(loader.BUILTIN_DATA_PATH)
     session.unregister("before-call.s3", botocore.handlers.add_expect_header)  # a round trip a PUT
     session.register("before-parse.s3.ListObjectsV2", _keep_only_names)
     session.register("needs-retry.s3", _wait_if_throttled)
