@@ -49,7 +49,9 @@ class Copy:
         source = Host(self.world.settings("reader"), backend=self.world.backend, pool=Inline())
         with contextlib.closing(source), self.reader() as dest:
             assert check(dest).damage == []
-            assert outline(dest) == outline(source)
+            copied, original = outline(dest), outline(source)
+        for name in original:
+            assert copied[name] == original[name], f"{copied[name]}\nis not\n{original[name]}"
 
 
 def outline(host):

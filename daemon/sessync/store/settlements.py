@@ -33,9 +33,12 @@ def record(objects: SessionObjects, chosen: Branch, sides: Sequence[Branch]) -> 
 
 
 def put(objects: SessionObjects, lineage: Lineage, generation: int, body: bytes) -> None:
-    marker = Marker("settled", lineage, generation, objects.store.digest("settlement", body))
-    objects.store.put(objects.prefix + marker.name, body)
+    objects.store.put(objects.prefix + marker_for(objects, lineage, generation, body).name, body)
     objects.refresh()
+
+
+def marker_for(objects: SessionObjects, lineage: Lineage, generation: int, body: bytes) -> Marker:
+    return Marker("settled", lineage, generation, objects.store.digest("settlement", body))
 
 
 def read(objects: SessionObjects, marker: Marker) -> bytes:

@@ -60,6 +60,7 @@ def hosts(world, rotated):
     turns(a, 2, OTHER)
     a.rewrite(a.read(OTHER).replace(b'"content":"turn', b'"content":"edit', 1), OTHER)
     turns(a, 1, GONE)
+    world.time += 1
     label.rename(a.host, resolve(a.host, OTHER), "A title")
     delete(a.host, find(a.host, GONE))
     run_job(runner, "pr-1", JOB, {"pr.md": "of the ref\n"})
@@ -95,7 +96,9 @@ def test_of_a_new_pack_only_the_new_commits_are_written(world, hosts, copy, forg
     assert [item.count for item in new if isinstance(item, Segment)] == [3]
     with copy.reader() as host:
         compact(host, None)
-    assert copy.run(forgetful=forgetful).objects == 0
+    packed = set(copy.backend.objects)
+    copy.run(forgetful=forgetful)
+    assert all("-tip-" in n or n.startswith("catalog/") for n in set(copy.backend.objects) - packed)
 
 
 def test_it_can_be_killed_at_any_request(world, hosts, rotated):

@@ -37,6 +37,7 @@ class Note(enum.Enum):
         "`sessync delete` removes them there"
     )
     DELETED_THERE = "Not copied, since they were deleted from the copy"
+    UNSETTLED = "The record of which side has the id is damaged. Run `sessync settle` again for"
     STRAY = "Not copied, since another program left them in the source"
 
 

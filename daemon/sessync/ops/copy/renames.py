@@ -35,6 +35,8 @@ class Renames:
         self._inventory, self._ledger = inventory, ledger
         self._is_same = self._source.key == dest.key
         self._known: dict[str, str] = {}
+        self._noted: set[str] = set()
+        """The memory keys whose new ones the ledger has."""
         self._searching = threading.Lock()
         self._searched: set[Callable[[], None]] = set()
 
@@ -64,7 +66,7 @@ class Renames:
             return old
         if origin and old not in self._known:
             self.learn(origin, ref)
-        if old in self._known:
+        if old in self._noted and old in self._known:
             return self._known[old]
         earlier = self._ledger.recall(old).get(old)
         if earlier not in (None, old):
@@ -73,6 +75,7 @@ class Renames:
         new = self._find(old, *searches, *(() if earlier else [self._search_roots]))
         if new != earlier:
             self._ledger.note(old, {old: new})
+        self._noted.update([old] if new != old else ())
         return new
 
     def _find(self, old: str, *searches: Callable[[], None]) -> str:

@@ -1,11 +1,14 @@
 """The rule for sessions: every tenant's under an id, with its commits, markers and cards."""
 
+from sessync.backends.base import MissingObjectError
+from sessync.errors import DamagedError
 from sessync.ops.copy import parts
 from sessync.ops.copy.cards import copy_cards, make_cards
 from sessync.ops.copy.commits import CommitCopier
 from sessync.ops.copy.deletions import copy_deletions
 from sessync.ops.copy.inventory import Part
 from sessync.ops.copy.job import Job, Note
+from sessync.store import settlements
 from sessync.store.catalog import Card
 from sessync.store.lookup import missing_data
 from sessync.store.names import Lineage
@@ -33,6 +36,7 @@ def _copy(job: Job, part: Part, source: SessionObjects) -> list[Card] | None:
     copier.run()
     if source.listing.deletions:
         copy_deletions(job, copier, there)
+    _copy_settlement(job, copier)
 
     scopes = {item.lineage.scope for item in source.listing.items}
     names = [name for name in parts.cards_in(part) if name.scope in scopes]
@@ -51,6 +55,25 @@ def _copy(job: Job, part: Part, source: SessionObjects) -> list[Card] | None:
         job.note(Note.SCOPE_NOT_RENAMED, source.id)
     lost = [] if copier.closed or source.listing.deletions else lost
     return lost if lost or copier.met_damage else None
+
+
+def _copy_settlement(job: Job, copier: CommitCopier) -> None:
+    """Only the one that counts: of two that raced, another key might favour the other."""
+    old = settlements.current(copier.source)
+    if old is None or old.lineage in copier.closed:
+        return
+    lineage = copier.new_lineage(old.lineage)
+    dest = copier.dest.copy(lineage.scope)
+    if old in dest.listing.settlements:
+        return
+    try:
+        body = settlements.read(copier.source, old)
+    except (DamagedError, MissingObjectError):  # It settles nothing in the source either.
+        job.note(Note.UNSETTLED, dest.id)
+        return
+    new = settlements.marker_for(dest, lineage, old.depth, body)
+    if new not in dest.listing.settlements:
+        job.put(dest.prefix + new.name, body)
 
 
 def _require_sound(source: SessionObjects, lost_cards: list[Card]) -> None:

@@ -13,11 +13,11 @@ from sessync.sync.memory import claims, keys, places
 from sessync.sync.memory.binding import GONE, Binding, bindings, fact_of
 from sessync.sync.memory.folder import MemoryFolder
 from sessync.sync.memory.places import folder_of
-from sessync.sync.memory.restore import restore_memory
+from sessync.sync.memory.restore import restore_memory, take_up
 
 __all__ = [
     "JOB", "bind", "bindings", "changed", "folder_of", "is_unclaimed", "pull", "push",
-    "restore_memory", "review",
+    "restore_memory", "review", "take_up",
 ]  # fmt: skip
 
 JOB = Fact("ref", dict[str, object])

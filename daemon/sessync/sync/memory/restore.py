@@ -49,6 +49,27 @@ def restore_memory(
         return [str(local_file_error(error))]
 
 
+def take_up(host: Host, origin: Origin, key: str, source: Origin) -> None:
+    """Go on with the memory that a session's stored commit names, as a restore of it would.
+
+    This is for a folder whose binding was lost with the state, or stayed with another store. Its
+    project's own key would part it from the hosts that it had shared a memory with.
+    """
+    here = places.as_it_is_now(host, origin)
+    folder = places.folder_of(host, here)
+    if not (key.startswith("p") and key.isalnum()):
+        return
+    with host.db.locked(folder, "memory"):
+        new = host.db.get_fact(fact_of(folder))
+        if not new or new.store or new.tips or new.key == key or new.key != keys.own_key(host, here):
+            return
+        is_ours = is_joined_by(host.settings.remap, source, here) or _is_one_project(
+            host, folder, key, source, here
+        )
+        if is_ours and not MemoryFolder(host, folder, new).has_taken_in(key):
+            claims.save(host, folder, replace(new, key=key))
+
+
 def _send_moved(host: Host, key: str, folder: str) -> None:
     """Push the last notes from where the project was before it moved."""
     for other, binding in bindings(host).items():

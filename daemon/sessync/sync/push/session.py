@@ -151,6 +151,7 @@ class _PushAttempt:
         plan = plan_upload(base, seen)
         if check is Check.COMPARE and Mode.ONLY_NEWS not in self._mode and state.header:
             memory.bind(host, state.origin, ref=state.ref)  # The binding may be lost as well.
+            memory.take_up(host, state.origin, state.header.memory, state.header.origin)
         if plan and Mode.FINAL not in self._mode and not base.cut:
             base = dataclasses.replace(base, state=announce_activity(host, base.objects, state))
             state = base.state
