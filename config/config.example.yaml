@@ -41,6 +41,7 @@
 #  - '*/scratch'
 
 # Whether the daemon pulls other hosts' work, how many days back, and how often it looks.
+# Unless poll_seconds is set, it slows from 10 to 40 when no host has been active for 10 minutes.
 #follow: true
 #follow_days: 14
 #poll_seconds: 10

@@ -32,12 +32,19 @@ def name_of(transcript: Path) -> str:
 
 def spoken_at(transcript: Path) -> int:
     """The time of the last message in epoch milliseconds, or 0 if there is none."""
+    return next((time for entry in _last_messages(transcript) if (time := entry.time_ms)), 0)
+
+
+def last_prompt(transcript: Path) -> str:
+    prompts = (entry.prompt for entry in _last_messages(transcript))
+    return next((prompt for prompt in prompts if prompt is not None), "")
+
+
+def _last_messages(transcript: Path) -> Iterator[Entry]:
+    """Last first, and from the end again each time that more of the file has to be read."""
     for size in (_END_BYTES, 16 * _END_BYTES, MAX_LINE_BYTES):
-        for line in _last_lines(transcript, size):
-            entry = parse(line) or Entry()
-            if entry.is_message and (time := entry.time_ms):
-                return time
-    return 0
+        entries = map(parse, _last_lines(transcript, size))
+        yield from (entry for entry in entries if entry and entry.is_message)
 
 
 def _last_lines(transcript: Path, size: int) -> Iterator[bytes]:

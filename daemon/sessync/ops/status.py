@@ -2,6 +2,9 @@
 
 import msgspec
 
+from sessync.claude.files import is_session_id
+from sessync.ops import attention
+from sessync.ops.attention import Behind, HeldSide, Unplaced
 from sessync.sync.local.facts import (
     FAILURE,
     FORK,
@@ -12,6 +15,7 @@ from sessync.sync.local.facts import (
     WARNING,
     Failure,
 )
+from sessync.sync.local.heard import last_heard
 from sessync.sync.local.host import Host
 from sessync.sync.local.project import open_doubts
 from sessync.sync.local.scan import Pending, pending, unclaimed_warnings, unreadable_folders
@@ -23,6 +27,7 @@ NEW_STORE = (
     "and what no host holds is gone."
 )
 _NEW_STORE_MS = 86_400_000
+_TITLED = 100
 
 
 class Unsent(msgspec.Struct, frozen=True):
@@ -43,12 +48,23 @@ class Status(msgspec.Struct, frozen=True):
     failing: dict[str, Failure]
     """By session id, ``memory:FOLDER`` or a folder's name. Empty text stands for the store."""
     forks: dict[str, list[str]]
-    """Each forked session's siblings on this host."""
+    """The siblings on this host of each session whose fork is open."""
     warnings: list[str]
+    host: str
+    hosts: dict[str, float]
+    """When each other host was last heard from, the most recent first."""
+    sides: dict[str, list[HeldSide]] = {}
+    behind: list[Behind] = []
+    no_place: list[Unplaced] = []
+    titles: dict[str, str] = {}
+    """By id, for the sessions that are named above. Of a long list, only the first have one."""
 
 
-def read_status(host: Host, work: list[Pending] | None = None) -> Status:
-    """Say how the sync stands. ``work`` stands in for a scan of the config dir."""
+def read_status(host: Host, work: list[Pending] | None = None, *, brief: bool = False) -> Status:
+    """Say how the sync stands. ``work`` stands in for a scan of the config dir.
+
+    ``brief`` leaves the fields from ``sides`` on empty, and so reads no transcript for them.
+    """
     state = host.db
     failing = state.facts(PULL_FAILURE) | state.facts(FAILURE)
     failing |= {name: Failure(host.clock(), str(e)) for name, e in unreadable_folders(host).items()}
@@ -59,7 +75,7 @@ def read_status(host: Host, work: list[Pending] | None = None) -> Status:
     warnings += symlink_warnings(host) + unclaimed_warnings(host) if work is None else []
     work = list(pending(host)) if work is None else work
     unsent = [Unsent(item.local.id, item.unsent_bytes) for item in work if item.has_news]
-    return Status(
+    status = Status(
         store=host.settings.store,
         claude_dir=str(host.settings.claude_dir),
         sessions=state.count(),
@@ -71,6 +87,23 @@ def read_status(host: Host, work: list[Pending] | None = None) -> Status:
         failing=failing,
         forks=state.facts(FORK),
         warnings=warnings,
+        host=host.settings.host,
+        hosts=last_heard(host),
+    )
+    return status if brief else _described(host, status)
+
+
+def _described(host: Host, status: Status) -> Status:
+    sides, behind = attention.held_forks(host), attention.behind(host)
+    named = [*sides, *(session.id for session in behind), *list(status.failing)[:_TITLED]]
+    named += [item.id for item in status.unsent[:_TITLED]]
+    titles = {name: attention.title_of(host, name) for name in filter(is_session_id, named)}
+    return msgspec.structs.replace(
+        status,
+        sides=sides,
+        behind=behind,
+        no_place=attention.unplaced(host),
+        titles={name: title for name, title in titles.items() if title},
     )
 
 

@@ -188,6 +188,18 @@ def test_a_quiet_session_is_settled_and_then_costs_only_polls(rig):
     assert rig.loop.lag() == 0
 
 
+def test_it_polls_at_once_when_asked_or_when_claude_is_opened_in_a_new_folder(rig):
+    asked = []
+    rig.link.before = asked.append
+    rig.start(follow=True, poll_seconds=NEVER)
+    wait_until(lambda: asked.count("catalog/feed/") == 1)
+    rig.loop.poll_now()
+    wait_until(lambda: asked.count("catalog/feed/") >= 2)
+    asked.clear()
+    (rig.settings.home / ".claude.json").write_text('{"projects": {"/new": {}}}')
+    wait_until(lambda: "catalog/feed/" in asked)
+
+
 def test_a_flood_of_sessions_is_mirrored_whole(rig):
     rig.start_watching()
     flood = [rig.session().say("copied") for _ in range(MAX_NEWCOMERS + 40)]

@@ -339,3 +339,19 @@ def test_a_title_that_was_set_while_the_writer_slept_stays_in_the_list(world, pa
     for query in (Query(), Query(str(a.project))):
         (card,) = list_sessions(b.host, query)
         assert (card.summary.title, card.summary.messages) == ("Named", 3)
+
+
+@pytest.mark.parametrize("page_size", [32, 3])
+def test_a_new_follower_lists_its_sessions_together(world, a, b, poll, page_size):
+    a.write_file("memory/MEMORY.md", "notes")
+    for text in ("one", "two"):
+        for number in range(24):
+            a.ask(f"{text} {number}", session=f"s-{number}")
+        flush(a.host)
+    world.time += 3600
+    world.backend.page_size = page_size
+    assert len(poll()) == 24
+    assert all(b.said(f"s-{n}") == [f"one {n}", f"two {n}"] for n in range(24))
+    assert b.side_file("memory/MEMORY.md").read_text() == "notes"
+    if page_size > 3:
+        assert b.host.backend.requests["list"] < 10

@@ -94,8 +94,9 @@ class Runtime:
     def status(self, *, everywhere: bool) -> DaemonStatus:
         """Take a snapshot. ``everywhere`` also looks at the projects that seem idle."""
         mirroring, is_started = self.mirroring, self.started.is_set()
+        unsent = mirroring.unsent(everywhere=everywhere) if is_started else []
         return DaemonStatus(
-            read_status(self.host, mirroring.unsent(everywhere=everywhere) if is_started else []),
+            read_status(self.host, unsent, brief=not everywhere),
             following=self.follows,
             store_up=mirroring.health.is_up,
             lag_seconds=round(mirroring.lag(), 3),

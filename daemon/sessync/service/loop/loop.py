@@ -19,6 +19,7 @@ from sessync.service.loop.workers import Workers
 from sessync.service.threads import PeriodicThread, catch_all, explained
 from sessync.sync.local.batch import record
 from sessync.sync.local.host import Host
+from sessync.sync.local.last_spoken import put_first
 from sessync.sync.local.scan import Pending
 from sessync.sync.memory.binding import bindings
 from sessync.system.allocator import Trimmer
@@ -200,6 +201,9 @@ class Mirroring:
                 if work not in schedule:
                     schedule.changed(work, now)
             schedule.set_backlog(backlog, now)
+        if self._poller and not self.health.is_up:  # Otherwise each push sees to it.
+            for folder in {i.local.folder for i in found if i != self._found.get(i.local)}:
+                put_first(self.host, folder)
         self._found = {item.local: item for item in found}
         cost = time.thread_time() - began
         self.stopping.wait(4 * cost)  # However often scans are asked for.

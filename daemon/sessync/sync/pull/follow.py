@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import threading
 from collections.abc import Callable, Iterable
 
 from sessync import log
@@ -24,16 +23,11 @@ from sessync.sync.local.session_state import SessionState
 from sessync.sync.memory import bindings as memory
 from sessync.sync.memory.binding import MEMORY_WAITING
 from sessync.sync.memory.folder import memory_subject
+from sessync.sync.pull.batch import Batch
 from sessync.sync.pull.feed import Feed
 from sessync.sync.pull.places import Obstacle, Places, explain
 from sessync.sync.pull.plan import Purpose
-from sessync.sync.pull.restore import (
-    ExcludedProjectError,
-    NoPlaceError,
-    Request,
-    Restored,
-    restore,
-)
+from sessync.sync.pull.restore import ExcludedProjectError, NoPlaceError, Request, restore
 from sessync.sync.pull.watch import Watch, want_pull
 
 _RECONSIDER_SECONDS = 60
@@ -82,17 +76,20 @@ class Follower:
         places = Places(host, locator)
         new = {card.id: card.scope for card in waiting if self._has_place(card, places)}
         self._reconsidered = math.inf if reconsiders else self._reconsidered
-        listed, memories = listed_together(host.store, new.keys() - self._rests), _Memories(host)
+        listed, batch = listed_together(host.store, new.keys() - self._rests), Batch(host)
         scopes |= new
 
         def pull(session_id: str) -> None:
             scope, items = scopes[session_id] or None, listed.pop(session_id, None)
             objects = SessionObjects(host.store, session_id, scope, items=items)
-            if self._pull(objects, locator, memories):
+            if self._pull(objects, locator, batch):
                 log.info("pulled", id=session_id)
                 changed.append(session_id)
 
-        self._attempt(scopes, pull, str)
+        try:
+            self._attempt(scopes, pull, str)
+        finally:
+            batch.finish()
         if reconsiders:  # Only now, so that what an outage cut short is tried at the next poll.
             self._reconsidered = now
         folders = host.db.facts(MEMORY_WAITING).keys() | host.db.facts(MEMORY_CARD).keys()
@@ -188,14 +185,15 @@ class Follower:
     def _is_too_old(self, card: Card) -> bool:
         return catalog.now_ms(self._host.store) - card.updated > self._feed.window_ms
 
-    def _pull(self, objects: SessionObjects, locator: Locator, memories: "_Memories") -> bool:
+    def _pull(self, objects: SessionObjects, locator: Locator, batch: Batch) -> bool:
         host, session_id, changed, obstacle = self._host, objects.id, False, None
         if host.db.of_session(session_id) and not host.claude.copies_of(session_id):
             self._done_with(session_id)  # It was deleted here.
             return False
         try:
-            result = restore(host, objects, Request(locator, purpose=Purpose.FOLLOW))
-            memories.bring(result)
+            request = Request(locator, purpose=Purpose.FOLLOW, is_batched=True)
+            result = restore(host, objects, request)
+            batch.add(result)
             changed = result.changed
         except SessionLiveError:
             return False
@@ -222,22 +220,6 @@ class Follower:
         else:
             host.db.clear_fact(MEMORY_WAITING.of(folder))
         host.db.clear_fact(MEMORY_CARD.of(folder))
-
-
-class _Memories:
-    """Brings each project's memory once in a poll, however many of its sessions arrive."""
-
-    def __init__(self, host: Host) -> None:
-        self._host = host
-        self._turns: dict[tuple[str, str], threading.Lock] = {}
-        self._brought: set[tuple[str, str]] = set()
-
-    def bring(self, result: Restored) -> None:
-        key = result.memory, result.cwd
-        with self._turns.setdefault(key, threading.Lock()):
-            if key not in self._brought:
-                memory.restore_memory(self._host, result.memory, result.origin, result.cwd)
-                self._brought.add(key)
 
 
 def _has_landed(objects: SessionObjects, card: Card) -> bool:

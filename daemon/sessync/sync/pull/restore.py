@@ -23,6 +23,7 @@ from sessync.sync.local.forks import note_sides
 from sessync.sync.local.header_cache import remembered_headers
 from sessync.sync.local.heard import note_heard
 from sessync.sync.local.host import Host
+from sessync.sync.local.last_spoken import note_asked, put_first
 from sessync.sync.local.session_state import SessionState
 from sessync.sync.memory.bindings import restore_memory
 from sessync.sync.pull.install import Installation
@@ -57,6 +58,8 @@ class Request:
     dry_run: bool = False
     purpose: Purpose = Purpose.BY_USER
     index: Whereabouts | None = None
+    is_batched: bool = False
+    """The caller brings the memory and calls ``put_first``, once for many sessions."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,7 +100,8 @@ def restore(host: Host, objects: SessionObjects, request: Request) -> Restored:
         raise UsageError(f"{objects.id!r} can't be a transcript's name. Read it with `show`.")
     with host.db.locked(objects.id), remembered_headers(host, objects):
         result = objects.retry_if_listing_changed(_Restore(host, objects, request).run)
-    if request.purpose is Purpose.BY_USER and not request.dry_run:
+    has_memory = request.purpose in (Purpose.BY_USER, Purpose.FOLLOW) and not request.is_batched
+    if has_memory and not request.dry_run:
         result.warnings.extend(
             restore_memory(
                 host,
@@ -160,6 +164,10 @@ class _Restore:
             host.db.set_fact(WARNING.of(objects.id), undone)
             host.db.clear_fact(PULL_FAILURE.of(objects.id))
         local = plan.main.target.local
+        if request.purpose is Purpose.BY_USER and not request.dry_run:
+            note_asked(host, local)
+        elif not (request.dry_run or request.is_batched):
+            put_first(host, local.folder)
         return Restored(
             local.id, seen.here.cwd, str(host.claude.path(local)), seen.rule,
             isinstance(plan.main, Install), header.origin, header.memory, plan.siblings or (),

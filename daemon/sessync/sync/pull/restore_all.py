@@ -1,6 +1,7 @@
 """Restore every stored session, or all of one project's."""
 
 from dataclasses import replace
+from pathlib import Path
 
 from sessync import log
 from sessync.claude.files import is_session_id
@@ -14,6 +15,7 @@ from sessync.sync import find as finding
 from sessync.sync.local.batch import Outcome, each
 from sessync.sync.local.facts import PULL_FAILURE
 from sessync.sync.local.host import Host
+from sessync.sync.local.last_spoken import put_first
 from sessync.sync.memory import bindings as memory
 from sessync.sync.memory.folder import memory_subject
 from sessync.sync.pull.local_copies import index_sessions
@@ -23,7 +25,7 @@ from sessync.sync.pull.restore import ExcludedProjectError, Request, Restored, r
 
 def restore_all(host: Host, request: Request) -> tuple[list[Restored], Outcome]:
     """Restore them in the order of their last activity, which ``claude --continue`` goes by."""
-    request = replace(request, purpose=Purpose.BULK, index=index_sessions(host))
+    request = replace(request, purpose=Purpose.BULK, index=index_sessions(host), is_batched=True)
     if request.cwd:
         cards = finding.list_sessions(host, finding.Query(request.cwd, request.locator.given_rules))
         stored = [finding.objects_of(host, card) for card in cards]
@@ -50,6 +52,8 @@ def restore_all(host: Host, request: Request) -> tuple[list[Restored], Outcome]:
     outcome = each(host, stored, bring, lambda objects: objects.id, recorded=PULL_FAILURE)
     results.sort(key=lambda result: result.id)
     if not request.dry_run:
+        for folder in {Path(result.transcript).parent.name for result in results}:
+            put_first(host, folder)
         projects = {result.cwd: result for result in results}.values()
 
         def bring_memory(result: Restored) -> None:

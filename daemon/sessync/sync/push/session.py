@@ -15,6 +15,7 @@ from sessync.store.packing import LOOSE_COMMITS, PATIENCE_COMMITS, Effort, pack_
 from sessync.sync.local.file_state import Change, signature_of, stamp_of
 from sessync.sync.local.forks import note_prompt
 from sessync.sync.local.host import Host
+from sessync.sync.local.last_spoken import put_first
 from sessync.sync.local.scan import begin_tracking, stored_id
 from sessync.sync.local.session_state import SessionState
 from sessync.sync.local.stale_cli import Continues
@@ -49,7 +50,12 @@ def push(
     session_id = stored_id(host, local)
     with host.db.locked(session_id):
         known_new = known_new and session_id == local.id
-        return push_locked(host, local, session_id, mode, ref=ref, known_new=known_new)
+        before = host.db.get(local)
+        pushed = push_locked(host, local, session_id, mode, ref=ref, known_new=known_new)
+    is_written = pushed and pushed.commits and not ref
+    if pushed and is_written and before and before.summary.mark == pushed.state.summary.mark:
+        put_first(host, local.folder)  # Nothing was said, as when an old window is closed.
+    return pushed
 
 
 def push_locked(
