@@ -15,6 +15,7 @@ from bench.rows import (
     lag,
     long_session,
     many_sessions,
+    shell_function,
     start_up,
 )
 from bench.workloads import OLDER
@@ -63,5 +64,6 @@ ROWS = {
     "burst": Row(daemon_costs.burst, _GIGABIT),
     "burst-older": Row(partial(daemon_costs.burst, workload=OLDER), _GIGABIT),
     "huge": Row(huge.huge),
+    "function": Row(shell_function.function),
     "help": Row(start_up.show_help, (Shape.INSTANT,), uses_store=False),
 }

@@ -69,14 +69,26 @@ def in_project(
         return itertools.takewhile(lambda _: not (here.remotes and is_crowded()), names)
 
     sources: list[Iterator[CardName]] = []
-    for prefix, remote in catalog.remote_prefixes(store, here).items():
-        names = catalog.scan(store, prefix)
+    by_remote = catalog.remote_prefixes(store, here)
+    by_name = sorted({catalog.name_prefix(store, p) for p in (here.cwd, *back) if p})
+    scans = _begun(store, [*by_remote, *by_name])
+    for prefix, remote in by_remote.items():
+        names = scans[prefix]
         sources.append(names if is_named_as(here, remote) else until_crowded(names))
-    for prefix in sorted({catalog.name_prefix(store, p) for p in (here.cwd, *back) if p}):
-        names = catalog.scan(store, prefix)
-        names = names if mapped else until_crowded(names)
+    for prefix in by_name:
+        names = scans[prefix] if mapped else until_crowded(scans[prefix])
         sources.append(filter(lambda n: n.cwd in hashes or n.home_relative == home, names))
     return by_session(heapq.merge(*sources, key=lambda name: -name.updated))
+
+
+def _begun(store: Store, prefixes: list[str]) -> dict[str, Iterator[CardName]]:
+    """A scan of each shelf. Their first pages are requested side by side."""
+
+    def begin(prefix: str) -> Iterator[CardName]:
+        names = catalog.scan(store, prefix)
+        return itertools.chain(list(itertools.islice(names, 1)), names)
+
+    return dict(zip(prefixes, store.map(begin, prefixes), strict=True))
 
 
 def under_key(store: Store, project_key: str) -> Iterator[CardName]:
