@@ -46,6 +46,9 @@
 #follow_days: 14
 #poll_seconds: 10
 
+# How long the `claude` shell function waits for the store.
+#fetch_seconds: 8
+
 # This host's name in listings. The default is its host name.
 #host: laptop
 
