@@ -48,8 +48,8 @@ def test_continue_passes_over_teammates_and_in_a_terminal_over_scripts(hosts, ca
 
     assert fetch(b, continues=True).id == ONE
     assert [path.stem for path in b.transcripts()] == [ONE]
-    assert fetch(a, continues=True).id == ONE
     assert fetch(a, continues=True, interactive=False).id == newest(a) == TWO
+    assert fetch(a, continues=True).id == ONE
 
 
 def test_the_last_spoken_in_wins_whether_it_is_unsent_or_an_old_window_was_closed_since(hosts):
@@ -63,6 +63,42 @@ def test_the_last_spoken_in_wins_whether_it_is_unsent_or_an_old_window_was_close
     b.ask("unsent", session=ONE)
     b.append(b.line("cost-state"), TWO)
     assert fetch(b, continues=True).id == newest(b) == ONE
+
+
+def test_one_that_was_restored_by_id_since_wins_and_a_fast_clock_wins_only_once(hosts):
+    a, b = hosts
+    begin(a, ONE, "older")
+    begin(a, TWO, "newer")
+    a.sync()
+    a.world.time += 1
+    b.restore(ONE)
+    assert fetch(b, continues=True).id == ONE
+
+    a.skew = 3600
+    a.answer("from the future", TWO)
+    a.sync()
+    assert fetch(b, continues=True).id == TWO
+    b.ask("spoken here since", session=ONE)
+    assert fetch(b, continues=True).id == newest(b) == ONE
+
+
+def test_the_side_of_a_fork_that_was_last_spoken_in_here_stays_the_one(hosts):
+    a, b = hosts
+    begin(a, ONE, "first")
+    a.sync()
+    b.restore(ONE)
+    for peer in (b, a):
+        peer.ask(f"on {peer.name}", session=ONE)
+        peer.sync()
+
+    fetched = fetch(b, continues=True)
+
+    assert (fetched.id, b.said(ONE)[-1]) == (ONE, "on b")
+    assert any("sessync settle" in line for line in fetched.news)
+    (sibling,) = fetched.restored[0].siblings
+    b.ask("on the other side", session=sibling)
+    for _ in range(2):
+        assert fetch(b, continues=True).id == newest(b) == sibling
 
 
 def test_a_copy_that_is_behind_catches_up_and_nothing_is_said_of_one_that_is_not(hosts):

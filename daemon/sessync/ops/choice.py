@@ -16,6 +16,7 @@ from sessync.store.catalog import Card
 from sessync.sync.local.catalog_cache import CatalogCache
 from sessync.sync.local.facts import Fact
 from sessync.sync.local.host import Host
+from sessync.sync.local.last_spoken import claim_of
 from sessync.sync.local.project import Project
 
 _STARTER = Fact("starter", Starter)
@@ -26,7 +27,7 @@ _STARTER = Fact("starter", Starter)
 class Candidate:
     id: str
     time: int
-    """When it was last spoken in, in epoch milliseconds."""
+    """When it was last spoken in or asked for, in epoch milliseconds."""
     card: Card | None = None
     """``None`` if it was found among this host's transcripts."""
 
@@ -54,7 +55,7 @@ class Chooser:
                 break
             with contextlib.suppress(FileNotFoundError):
                 if peek.starter_of(path) in self._opens:
-                    time = peek.spoken_at(path)
+                    time = round(1000 * claim_of(self._host, local, modified))
                     best = Candidate(local.id, time) if time > (best.time if best else 0) else best
         return best
 

@@ -17,6 +17,7 @@ from sessync.store.objects import SessionObjects
 from sessync.sync import find as finding
 from sessync.sync.local.batch import each
 from sessync.sync.local.host import Host
+from sessync.sync.local.last_spoken import note_asked
 from sessync.sync.local.scan import stored_id
 from sessync.sync.pull.plan import Purpose
 from sessync.sync.pull.restore import Request, Restored, restore
@@ -97,7 +98,7 @@ class _Fetch:
         # Most often the session is the one that is here, so it is listed meanwhile.
         listed = spawn("list", lambda: self._objects(here) if here else None)
         stored = next(iter(chooser.latest_stored(1)), None)
-        if here and (not stored or stored.id == here.id or stored.time < here.time):
+        if here and not (stored and self._beats(stored, here)):
             fetched = self._bring(here.id, listed.result())
         elif stored:
             fetched = self.one(stored)
@@ -157,6 +158,11 @@ class _Fetch:
             objects = SessionObjects(host.store, stored_id(host, local) if local else candidate.id)
         return objects if objects.listing.segments else None
 
+    def _beats(self, stored: Candidate, here: Candidate) -> bool:
+        """A session that is here in full has been weighed already, and by this host's clock."""
+        is_weighed = self._chooser.path_of(stored.id).exists() and not self._may_be_behind(stored)
+        return not is_weighed and stored.id != here.id and stored.time > here.time
+
     def _may_be_behind(self, candidate: Candidate) -> bool:
         """A copy that was deleted here stays away, unless the session has gone on since."""
         card, copies = candidate.card, self._host.db.of_session(candidate.id)
@@ -174,6 +180,7 @@ class _Fetch:
         """``--continue`` takes the transcript that was modified last."""
         modified, local, _ = next(self._chooser.transcripts())
         if local.id != local_id:
+            note_asked(self._host, replace(local, id=local_id))  # It may be a sibling.
             time = max(self._host.clock(), modified + 0.01)
             os.utime(self._chooser.path_of(local_id), (time, time))
 

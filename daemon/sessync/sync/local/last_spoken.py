@@ -48,18 +48,14 @@ def put_first(host: Host, folder: str) -> None:
     modified = dict(sorted(_modified(host, folder), key=lambda item: -item[1]))
     if len(modified) < 2:
         return
-    asked = asked_for(host, folder)
     claims: dict[LocalSession, float] = {}
     persons: list[LocalSession] = []
     for local, time in list(modified.items())[:_MOST_READ]:
         if persons and time < max(map(claims.__getitem__, persons)):
             break  # Nothing was said in a file after it was modified.
         with contextlib.suppress(OSError):
-            starter, claim = peek.starter_of(host.claude.path(local)), _spoken_at(host, local)
-            if asked and asked.id == local.id:
-                claim = max(claim, asked.time)
-            # A host whose clock runs ahead has its say only until someone speaks here.
-            claims[local] = min(time, claim)
+            starter = peek.starter_of(host.claude.path(local))
+            claims[local] = claim_of(host, local, time)
             persons += [local] if starter is Starter.PERSON else []
     for rivals in filter(None, (persons, list(claims))):
         first = max(rivals, key=claims.__getitem__)
@@ -68,6 +64,14 @@ def put_first(host: Host, folder: str) -> None:
             modified[first] = time = modified[newest] + _STEP_SECONDS
             with contextlib.suppress(OSError):
                 os.utime(host.claude.path(first), (time, time), follow_symlinks=False)
+
+
+def claim_of(host: Host, local: LocalSession, modified: float) -> float:
+    """When a session was last spoken in or asked for, in epoch seconds."""
+    asked = asked_for(host, local.folder)
+    claim = max(_spoken_at(host, local), asked.time if asked and asked.id == local.id else 0)
+    # A host whose clock runs ahead has its say only until someone speaks here.
+    return min(modified, claim)
 
 
 def _modified(host: Host, folder: str) -> Iterator[tuple[LocalSession, float]]:
