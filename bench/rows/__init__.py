@@ -8,6 +8,7 @@ from bench.lab import Trial
 from bench.link import Shape
 from bench.results import Figure
 from bench.rows import (
+    copying,
     crowd,
     daemon_costs,
     finding,
@@ -65,5 +66,7 @@ ROWS = {
     "burst-older": Row(partial(daemon_costs.burst, workload=OLDER), _GIGABIT),
     "huge": Row(huge.huge),
     "function": Row(shell_function.function),
+    "copy-gigabyte": Row(copying.gigabyte, _GIGABIT),
+    "copy-many": Row(copying.many, _GIGABIT),
     "help": Row(start_up.show_help, (Shape.INSTANT,), uses_store=False),
 }

@@ -8,6 +8,7 @@ from msgspec.structs import replace as with_fields
 
 from sessync.ops.check import check
 from sessync.ops.copy.run import copy_store
+from sessync.ops.ref_job import RefJob
 from sessync.ops.refs import list_refs
 from sessync.store.objects import all_objects
 from sessync.store.store import Store
@@ -15,7 +16,25 @@ from sessync.store.tree import load_tree
 from sessync.sync.find import Query, list_sessions
 from sessync.sync.local.host import Host
 from sessync.sync.memory.tree import settled_memory
-from tests.support.world import Inline, MemoryBackend
+from sessync.sync.push.flush import flush
+from tests.support.world import SESSION, Inline, MemoryBackend
+from tests.sync.memory.test_folder import write
+
+OTHER, GONE, JOB = (f"5e551011-0000-4000-8000-00000000000{n}" for n in (2, 3, 4))
+
+
+def turns(peer, count, session=SESSION):
+    for _ in range(count):
+        peer.ask(f"turn {next(peer.world.numbers)}", session=session)
+        flush(peer.host).raise_failure("sent")
+
+
+def run_job(peer, ref, session, notes):
+    job = RefJob(peer.host, ref, str(peer.project))
+    job.start()
+    peer.ask(f"for {ref} {next(peer.world.numbers)}", session=session)
+    write(peer, notes)
+    job.finish(session)
 
 
 class Copy:

@@ -22,9 +22,7 @@ def advice(new: Settings) -> str | None:
             return None
         start = f"{old.store}, the store until now, holds sessions. This brings them over"
     except StoreUnavailableError:
-        start = (
-            f"{old.store}, the store until now, can't be read. If it has sessions, bring them with"
-        )
+        start = f"{old.store}, the store until now, can't be read. This brings what it holds"
     return f"{start}:\n{shlex.join(_command(old, new))}"
 
 

@@ -6,7 +6,7 @@ import sys
 import click
 
 from sessync.backends.probe import CANT_DELETE
-from sessync.cli import init_parts, options, output
+from sessync.cli import copy_advice, init_parts, options, output
 from sessync.cli.key import import_from_stdin
 from sessync.errors import WrongKeyError
 from sessync.ops import init
@@ -47,13 +47,15 @@ def command(encrypt: bool | None, dry_run: bool, **answers: bool | None) -> None
         _list_projects(host)
         init_parts.offer(settings, answers, is_changed=False, dry_run=True)
         return
-    is_changed = bool(plan.changes)
+    is_changed, left_behind = bool(plan.changes), copy_advice.advice(settings)
     if plan.lacks_key:
-        _ask_for_key(settings, plan)
+        _ask_for_key(settings, plan, left_behind)
         plan = init.plan(host, encrypt=encrypt)
     _set_up(host, plan)
     _write_config(settings, plan)
     _list_projects(host)
+    if left_behind:
+        output.say(left_behind)
     _leave_to_config(settings)
     installed = init_parts.offer(settings, answers, is_changed=is_changed, dry_run=False)
     if "service" not in installed:
@@ -80,9 +82,11 @@ def _leave_to_config(settings: Settings) -> None:
             flags[name] = text  # A variable beats the config.
 
 
-def _ask_for_key(settings: Settings, plan: Plan) -> None:
+def _ask_for_key(settings: Settings, plan: Plan, left_behind: str | None) -> None:
     _write_config(settings, plan)  # so that `key import` finds the store
     if not sys.stdin.isatty():
+        if left_behind:  # The next `init` won't know the old store.
+            output.say(left_behind)
         raise WrongKeyError(
             "This store is encrypted, and this host has no key for it. Run `sessync key show` on a "
             "host that has it, give that line to `sessync key import` here, and run `init` again."

@@ -14,33 +14,16 @@ from sessync.ops import label
 from sessync.ops.check import check
 from sessync.ops.compact import compact
 from sessync.ops.delete import delete
-from sessync.ops.ref_job import RefJob
 from sessync.store import commit as codec
 from sessync.store.names import Segment, parse_name
 from sessync.store.objects import SessionObjects, all_objects
 from sessync.sync.find import Query, list_sessions, resolve
 from sessync.sync.memory.tree import settled_memory
 from sessync.sync.pull.follow import Follower
-from sessync.sync.push.flush import flush
-from tests.support.copies import Copy
+from tests.support.browsing import data_of, forked, sessync
+from tests.support.copies import GONE, JOB, OTHER, Copy, run_job, turns
 from tests.support.world import SESSION, Crash, find
 from tests.sync.memory.test_folder import NOTES, read, settle, write
-
-OTHER, GONE, JOB = (f"5e551011-0000-4000-8000-00000000000{n}" for n in (2, 3, 4))
-
-
-def turns(peer, count, session=SESSION):
-    for _ in range(count):
-        peer.ask(f"turn {next(peer.world.numbers)}", session=session)
-        flush(peer.host).raise_failure("sent")
-
-
-def run_job(peer, ref, session, notes):
-    job = RefJob(peer.host, ref, str(peer.project))
-    job.start()
-    peer.ask(f"for {ref} {next(peer.world.numbers)}", session=session)
-    write(peer, notes)
-    job.finish(session)
 
 
 @pytest.fixture
@@ -180,6 +163,19 @@ def test_a_follower_on_the_copy_hears_of_what_is_copied_late(world, pair):
     Follower(b.host).poll()
     assert b.said() == a.said()
     assert copy.run().objects == 0
+
+
+def test_a_settled_fork_stays_settled(world, copy):
+    laptop, desktop = forked(world)
+    sessync(laptop, "settle", SESSION, "laptop")
+    copy.run()
+    assert copy.run().objects == 0
+    copy.switch(desktop)
+
+    for peer in (desktop, world.host("third")):
+        peer.restore()
+        assert (peer.said(), len(peer.transcripts())) == (["start", "on-laptop"], 2)
+        assert [row["sides"] for row in data_of(peer, "list")] == [[]]
 
 
 def test_memories_that_were_joined_stay_joined(world, rotated):

@@ -61,13 +61,9 @@ def take_up(host: Host, origin: Origin, key: str, source: Origin) -> None:
         return
     with host.db.locked(folder, "memory"):
         new = host.db.get_fact(fact_of(folder))
-        if (
-            not new
-            or new.store
-            or new.tips
-            or new.key == key
-            or new.key != keys.own_key(host, here)
-        ):
+        if not new or new.store or new.tips:  # It has been synced under its key.
+            return
+        if new.key == key or new.key != keys.own_key(host, here):
             return
         is_ours = is_joined_by(host.settings.remap, source, here) or _is_one_project(
             host, folder, key, source, here
