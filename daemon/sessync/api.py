@@ -227,6 +227,7 @@ def flush(
             finished = job.finish(follow_activity=True)
     sent, deleted = finished.flushed.sent, finished.flushed.deleted
     warnings = (*finished.warnings, *(flushing.deleted_notice(local.id) for local in deleted))
+    warnings += tuple(finished.flushed.code_warnings)
     return Flushed(
         sent=tuple(sorted(local.id for local in sent)), id=finished.id, warnings=warnings
     )

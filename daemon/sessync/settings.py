@@ -41,3 +41,12 @@ class Settings:
     """``None`` leaves the pace to the daemon, which slows down when all hosts are quiet."""
     fetch_seconds: float = 8
     """How long the shell function keeps Claude Code waiting."""
+    data_dir: Path | None = None
+    """Holds what is no cache. Without one, it is the usual folder under ``home``."""
+    code: bool = False
+    """Whether checkouts' code is saved. Applying needs no setting."""
+    code_apply: str = "ask"
+    """``ask``, ``always`` or ``never``, for ``resume`` and the shell function."""
+    code_secrets: tuple[str, ...] = ()
+    code_max_file_mb: float = 50
+    code_max_snapshot_mb: float = 200

@@ -22,6 +22,7 @@ _SECTIONS = {
         "restore": "Bring stored sessions to this host.",
         "resume": "Restore a session, then resume it in Claude Code.",
         "run": "Restore, mirror while a command runs, and flush.",
+        "code": "See, apply or take back another host's code.",
     },
     "Stored sessions": {
         "list": "List them, newest first.",
@@ -57,7 +58,7 @@ _HIDDEN = ("fetch",)
 _EXIT_STATUS = """\b
 Exit status: 0 done; 1 other failure; 2 usage or config; 3 no such session;
 4 store unreachable or access denied; 5 the session is live;
-6 damaged data, or a wrong or missing key."""
+6 damaged data, or a wrong or missing key; 7 work in the checkout is in the way."""
 
 
 class _Commands(click.Group):

@@ -10,6 +10,7 @@ from sessync.cli.times import moment
 from sessync.errors import UsageError
 from sessync.ops.delete import inactive, prune
 from sessync.ops.refs import left_memories, prune_memories
+from sessync.store import code_removal
 from sessync.text import counted, plain
 
 
@@ -29,7 +30,7 @@ def command(
     """Delete the sessions whose last activity is older than AGE, and print their ids.
 
     Local files stay, as with `delete`. A ref goes with its session, and its memory stays unless
-    --ref-memory is given.
+    --ref-memory is given. Code goes with its last session, or once it has been replaced for AGE.
     """
     if since > time.time():
         raise UsageError("--older-than is in the future, which would cover every session.")
@@ -37,15 +38,19 @@ def command(
     cards = inactive(host, since, cwd)
     ids, outcome = sorted(card.id for card in cards), None
     memories = left_memories(host.store, since, cards, only_theirs=bool(cwd)) if ref_memory else []
+    code = code_removal.Unused() if cwd else code_removal.find_unused(host.store, since)
 
     def what() -> str:
         also = f" and the memory of {counted(len(memories), 'ref')}" if ref_memory else ""
+        also += f" and {counted(code.snapshots, 'unused code snapshot')}" if code.snapshots else ""
         return counted(len(ids), "session") + also
 
-    if (cards or memories) and not dry_run:
+    if (cards or memories or code.entries) and not dry_run:
         confirm(f"Delete {what()} from the store for good?", yes=yes)
         ids, outcome = prune(host, cards, since)
         memories = prune_memories(host.store, memories, since)
+    if not dry_run:
+        code_removal.remove(host.store, code)
     if as_json:
         output.print_json(ids)
     else:

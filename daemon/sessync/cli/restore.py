@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from sessync.cli import options, output
+from sessync.cli import code_offer, options, output
 from sessync.errors import NoSuchSessionError, UsageError
 from sessync.ops.ref_job import RefJob
 from sessync.ops.restore import news_of, restore_one
@@ -27,6 +27,7 @@ from sessync.text import counted, plain
 @options.text("--at", "COMMIT", "A version, from `history`.")
 @click.option("--if-exists", is_flag=True, help="Succeed, printing nothing, if there is none.")
 @click.option("--force", is_flag=True, help="Go on where it can't be known if Claude is running.")
+@code_offer.flag
 @options.dry_run_option
 @options.json_option
 @options.store_options
@@ -40,17 +41,21 @@ def command(
     at: str | None,
     if_exists: bool,
     force: bool,
+    code: bool,
     dry_run: bool,
     as_json: bool,
 ) -> None:
     """Bring stored sessions to this host, under its own paths, and print their ids.
 
     Local work is never lost: it is uploaded first, and a fork comes as a second session.
+    With --code, exit status 7 means that work in the checkout is in the way of the code.
     """
     if [bool(session_id), latest, bool(ref), every].count(True) != 1:
         raise UsageError("Give one of ID, --latest, --ref NAME and --all.")
     if at and not session_id:
         raise UsageError("--at goes with a session's id.")
+    if code and (every or at):
+        raise UsageError("--code brings one session's newest code. Leave out --all and --at.")
     host, current = options.open_host(), options.current_dir()
     rules = options.parse_maps(host, maps)
     locator = host.locator(rules=rules, current=Path(current))
@@ -69,7 +74,9 @@ def command(
         output.say("There is no such session yet.")
     _print_ids(results, as_json)
     for result in results:
-        report(result, dry_run=dry_run)
+        report(code_offer.without_checkout_warning(result) if code else result, dry_run=dry_run)
+        if not at:
+            code_offer.settle(host, result, code, is_job=bool(ref), dry_run=dry_run)
         if not dry_run:
             output.say(f"Resume it with: {resume_command(result.id, result.cwd, current)}")
 

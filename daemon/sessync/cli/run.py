@@ -1,11 +1,12 @@
 """``sessync run``"""
 
 import contextlib
+import functools
 import sys
 
 import click
 
-from sessync.cli import options, output
+from sessync.cli import code_offer, options, output
 from sessync.cli.restore import report
 from sessync.errors import SessyncError, StoreUnavailableError, UsageError
 from sessync.service.agent import command_line
@@ -20,6 +21,7 @@ from sessync.service.threads import exit_now
 @click.option("--fresh", is_flag=True, help="Start the ref anew. Its old session is kept.")
 @options.map_option
 @click.option("--force", is_flag=True, help="Go on where it can't be known if Claude is running.")
+@code_offer.flag
 @click.option(
     "--flush-deadline",
     type=click.FloatRange(0, 86400, min_open=True),
@@ -35,6 +37,7 @@ def command(
     fresh: bool,
     maps: tuple[str, ...],
     force: bool,
+    code: bool,
     flush_deadline: float,
 ) -> None:
     """Restore the ref's session, mirror while COMMAND runs, flush, and move the ref.
@@ -56,7 +59,9 @@ def command(
     try:
         fetched = child.prepare(job.begin)
         for restored in fetched.restored if fetched.id else ():
-            report(restored)
+            report(code_offer.without_checkout_warning(restored) if code else restored)
+            bring = functools.partial(code_offer.settle, host, restored, code, is_job=bool(ref))
+            job.tell(child.prepare(bring))
         fetched.warnings += command_line.task_warnings()
         for warning in fetched.warnings:
             _warn(warning)
@@ -76,7 +81,7 @@ def _finish(job: Job, ended: Ended, ref: str | None) -> int:
         _say(f"the command exited {ended.status}, but the flush failed. {error}")
         status = StoreUnavailableError.exit_code
     else:
-        for warning in finished.warnings:
+        for warning in (*finished.warnings, *finished.flushed.code_warnings):
             _warn(warning)
         if ref and finished.id is None:
             _warn("The command started no session here, so the ref didn't move.")

@@ -60,6 +60,7 @@ def command(
     for warning in (
         *map(deleted_notice, (local.id for local in result.deleted)),
         *symlink_warnings(host),
+        *result.code_warnings,
         *unclaimed_warnings(host),
     ):
         output.warn(warning)
@@ -68,6 +69,8 @@ def command(
         parts.append(f"{output.size(sum(sent.values()))} of {counted(len(sent), 'session')}")
     if result.sent_memory:
         parts.append(f"the memory of {counted(result.sent_memory, 'project')}")
+    if result.sent_code:
+        parts.append(f"the code of {counted(result.sent_code, 'checkout')}")
     if parts:
         output.say(f"{'Would send' if dry_run else 'Sent'} {', and '.join(parts)}.")
     else:
@@ -81,7 +84,12 @@ def _foresee(host: Host, job: RefJob | None, named: list[LocalSession]) -> Flush
         output.warn(f"{error}\nThis goes by what the store held when it was last reached.")
     work = as_pending(host, named) if named else job.pending() if job else pending(host)
     sent = {item.local: item.unsent_bytes for item in work if item.has_news}
-    return Flushed(sent=sent, sent_memory=len(memory.changed(host, ref=job.ref if job else "")))
+    result = Flushed(sent=sent, sent_memory=len(memory.changed(host, ref=job.ref if job else "")))
+    if host.settings.code:
+        from sessync.sync.push.code import foresee
+
+        result.sent_code = foresee(host, [item.local for item in work], every=not (named or job))
+    return result
 
 
 def _send(host: Host, job: RefJob | None, named: list[LocalSession], *, again: bool) -> Flushed:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from sessync.code import apply, incoming, paths, save, worktree
 from sessync.code.apply import Applied
-from sessync.code.errors import CodeError, NoCheckoutError, in_words
+from sessync.code.errors import CodeError, GitError, NoCheckoutError, in_words
 from sessync.code.folders import Folders
 from sessync.code.incoming import Incoming, Load
 from sessync.code.repository import Repository
@@ -42,6 +42,14 @@ class Checkout:
         self._rules = rules or Rules()
         self._folders = Folders(self.top, cache, records)
 
+    def identify(self, clone: str) -> str:
+        """This checkout's random id. ``clone`` tells its repository from any that was here before.
+
+        Call it first: if the repository is another, ``last`` is forgotten.
+        """
+        with _explaining_the_disk():
+            return self._folders.identity(clone)
+
     def last(self) -> Snapshot | None:
         """The snapshot that was last stored from here or applied here. It runs no git."""
         last = self._folders.last()
@@ -51,6 +59,26 @@ class Checkout:
         """Whether a snapshot is this checkout's last or came before it, so that it is no news."""
         last = self.last()
         return last is not None and (last.mark == snapshot.mark or last.follows(snapshot))
+
+    def lacks(self, snapshot: Snapshot) -> bool:
+        """Whether a snapshot has something to bring, as a clean one that git has passed hasn't."""
+        last, head = self.last(), snapshot.mark.head
+        if snapshot.has_changes or (last and last.has_changes and snapshot.follows(last)):
+            return True
+        git = Repository.find(self.top).git
+        branch = git.text("symbolic-ref", "--quiet", "--short", "HEAD", may_fail=True)
+        if branch and snapshot.branch and branch != snapshot.branch:
+            return True
+        try:
+            return bool(head and git.run("rev-list", "--max-count=1", head, "^HEAD", "--"))
+        except GitError:  # This repository lacks the commit, or has none.
+            return True
+
+    def is_saved(self) -> bool:
+        """Whether ``save`` would find nothing new. It raises as that would during a merge."""
+        with self._in_use() as repository:
+            last = self._folders.last()
+            return capture(repository, self._folders, self._rules).key == (last and last.key)
 
     def has_changed(self) -> bool:
         """Whether ``save`` may find something new. It costs about one ``git status``.
@@ -201,16 +229,21 @@ class Checkout:
     @contextlib.contextmanager
     def _in_use(self) -> Iterator[Repository]:
         """Take this checkout's turn. The repository is read anew, as its config may change."""
-        try:
-            with self._folders.in_use():
-                repository = Repository.find(self.top)
-                if repository.top != self.top:
-                    raise NoCheckoutError(f"{plain(str(self.top))} is no longer a git checkout.")
-                yield repository
-        except OSError as error:
-            raise CodeError(
-                f"Code can't be carried ({in_words(error)}). Mend that and try again."
-            ) from error
+        with _explaining_the_disk(), self._folders.in_use():
+            repository = Repository.find(self.top)
+            if repository.top != self.top:
+                raise NoCheckoutError(f"{plain(str(self.top))} is no longer a git checkout.")
+            yield repository
+
+
+@contextlib.contextmanager
+def _explaining_the_disk() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise CodeError(
+            f"Code can't be carried ({in_words(error)}). Mend that and try again."
+        ) from error
 
 
 def _keeping(load: Load, folder: Path) -> Load:

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import secrets
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -64,6 +65,19 @@ class Folders:
 
     def set_last(self, last: Last | None) -> None:
         write_file(self.records / "last", msgspec.msgpack.encode(last))
+
+    def identity(self, clone: str) -> str:
+        """A random id, which lasts while ``clone`` does. A new clone here has held no snapshot."""
+        if (kept := read(self.records / "identity", tuple[str, str])) and kept[0] == clone:
+            return kept[1]
+        with self.in_use():
+            kept = read(self.records / "identity", tuple[str, str])
+            if not kept or kept[0] != clone:
+                self.set_last(None)
+                self.empty(self.cache)
+                kept = clone, secrets.token_hex(8)
+                write_file(self.records / "identity", msgspec.msgpack.encode(kept))
+        return kept[1]
 
     def recall(self, name: str, kind: type[_Kept]) -> _Kept | None:
         return read(self.cache / name, kind)

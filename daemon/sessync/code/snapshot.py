@@ -186,8 +186,17 @@ class Snapshot(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
             lines.append("No unpushed commits or uncommitted changes")
         return lines + self.left_out_lines()
 
-    def left_out_lines(self) -> list[str]:
-        return [f"Left out ({explain(why)}): {names}" for why, names in self.left_out.items()]
+    def left_out_lines(self, *, ignored: bool = True) -> list[str]:
+        return [
+            f"Left out ({explain(why)}): {names}"
+            for why, names in self.left_out.items()
+            if ignored or why != Reason.IGNORED
+        ]
+
+    @property
+    def has_changes(self) -> bool:
+        """Whether it holds anything uncommitted."""
+        return bool(self.changed.count or self.new.count)
 
 
 class _Versioned(msgspec.Struct):

@@ -67,6 +67,11 @@ def _readers(paths: values.Paths) -> dict[str, _Reader]:
         "follow_days": _one(values.days),
         "fetch_seconds": _one(values.seconds),
         "poll_seconds": _one(values.seconds),
+        "code": _one(values.boolean),
+        "code_apply": _one(values.when),
+        "code_secrets": _many(str),
+        "code_max_file_mb": _one(values.megabytes),
+        "code_max_snapshot_mb": _one(values.megabytes),
     }
 
 

@@ -54,6 +54,7 @@ def load_settings(
     chosen: dict[str, Any] = {
         "claude_dir": home / ".claude",
         "state_dir": _xdg(env, "XDG_STATE_HOME", home / ".local/state"),
+        "data_dir": _xdg(env, "XDG_DATA_HOME", home / ".local/share"),
         "keys_dir": config_dir / "keys",
         "host": platform.node() or "unknown",
         **_from_file(config_file, home, required=required),
@@ -65,7 +66,7 @@ def load_settings(
                 "No store is set, and the default directory would not last here. "
                 "Set SESSYNC_STORE or --store to s3://bucket/prefix or a mounted directory."
             )
-        default = _xdg(env, "XDG_DATA_HOME", home / ".local/share") / "store"
+        default = chosen["data_dir"] / "store"
         chosen |= {"store": str(default), "store_is_default": True}
     if chosen["store"].startswith(
         "s3://"
@@ -111,6 +112,7 @@ def _general(given: _Given, paths: values.Paths) -> dict[str, Any]:
         key_file=given.first(paths.local, "--key-file", "SESSYNC_KEY_FILE"),
         host=given.first(str, "SESSYNC_HOST"),
         poll_seconds=given.first(values.seconds, "SESSYNC_POLL_SECONDS"),
+        code=given.first(values.boolean, "SESSYNC_CODE"),
     )
     key = given.first(str, "SESSYNC_KEY")
     if key and "--key-file" not in given.texts:

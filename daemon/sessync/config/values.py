@@ -138,6 +138,16 @@ def boolean(text: str) -> bool:
     return _TRUTH[text.lower()]
 
 
+def when(text: str) -> str:
+    if text.lower() not in ("ask", "always", "never"):
+        raise ValueError(f"must be ask, always or never, not {text!r}")
+    return text.lower()
+
+
+def megabytes(text: str) -> float:
+    return _number(text, 0.001, 10_000)
+
+
 def days(text: str) -> float:
     return _number(text, 0, 36500)
 

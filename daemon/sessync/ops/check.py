@@ -8,6 +8,7 @@ from sessync.backends.base import MissingObjectError, list_all
 from sessync.claude.entries import MAX_LINE_BYTES, parse
 from sessync.claude.files import TRANSCRIPT, is_logical_path
 from sessync.errors import DamagedError, NewerDataError
+from sessync.ops.check_code import check_code
 from sessync.ops.check_copies import differing_files, store_true_files
 from sessync.store import cards, catalog
 from sessync.store.branches import Branch
@@ -29,7 +30,7 @@ from sessync.sync.push.plan import Mode
 from sessync.sync.push.session import push
 from sessync.text import counted
 
-AREAS = ("meta/", "sessions/", "memory/", "catalog/", "refs/", "ended/")
+AREAS = ("meta/", "sessions/", "memory/", "catalog/", "refs/", "ended/", "code/")
 _BAD_LINES_NAMED = 10
 
 
@@ -77,7 +78,12 @@ def check(host: Host, only: SessionObjects | None = None, *, repair: bool = Fals
     each(host, stored, inspect, lambda objects: objects.id, recorded=None).raise_failure("checked")
     report.sessions = sum(not objects.is_memory and bool(objects.all_items) for objects in stored)
     report.objects = sum(len(objects.all_items) for objects in stored)
-    if unknown:
+    code = check_code(host, only.id if only else None, repair=repair)
+    report.objects += code.objects
+    report.damage += code.damage
+    report.repaired += code.repaired
+    report.notes += code.notes
+    if unknown := unknown + code.unknown:
         report.notes.append(
             f"{counted(len(unknown), 'name')} in the store, such as {min(unknown)!r}, came from a "
             "newer sessync or another program. Nothing under such a name is checked or removed."

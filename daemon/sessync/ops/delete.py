@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from sessync.fulltext import index
 from sessync.store import catalog, lookup, tenants
 from sessync.store.catalog import Card
+from sessync.store.code_removal import remove_unused
 from sessync.store.deletion import delete_session, forget
 from sessync.store.names import id_of, is_from_files, project_of, token
 from sessync.store.objects import SessionObjects
@@ -97,3 +98,4 @@ def _forget(host: Host, stored: list[SessionObjects]) -> None:
     tokens = {token(objects.id) for objects in stored}
     index.forget(host, tokens)
     CatalogCache(host).forget(tokens)
+    remove_unused(host.store, [objects.id for objects in stored])

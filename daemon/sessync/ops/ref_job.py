@@ -26,7 +26,7 @@ from sessync.sync.local.session_state import SessionState
 from sessync.sync.memory import bindings as memory
 from sessync.sync.memory.bindings import JOB
 from sessync.sync.pull.restore import Request, Restored, restore
-from sessync.sync.push.flush import Flushed, deleted_notice, flush
+from sessync.sync.push.flush import Flushed, deleted_notice, flush, flush_code
 
 
 class _Progress(msgspec.Struct):
@@ -152,7 +152,7 @@ class RefJob:
         ]
         self._save(progress)
         # One with nothing unsent still needs a new card, if it was mirrored before it had the ref.
-        flushed = flush(host, lambda: as_pending(host, mine), ref=self.ref)
+        flushed = flush(host, lambda: as_pending(host, mine), ref=self.ref, with_code=False)
         flushed.raise_failure("sent")
         if shut := unreadable_folders(host).get(
             f"projects/{describe(host.settings, self.cwd).folder}"
@@ -171,6 +171,8 @@ class RefJob:
         is_unasked = restored not in ("", own.id) and not session_id
         warnings = self._dropped_history(objects, restored) if is_unasked else []
         warnings += self._overlap(own.id, forks) + self.keep_on(own.id)
+        flush_code(host, flushed, [copy.id for copy in stored])  # Last, as it may take longest.
+        flushed.raise_failure("sent")
         return Finished(own.id, warnings, flushed)
 
     def _dropped_history(self, new: SessionObjects, restored: str) -> list[str]:

@@ -5,6 +5,7 @@ import msgspec
 from sessync.claude.files import is_session_id
 from sessync.ops import attention
 from sessync.ops.attention import Behind, HeldSide, Unplaced
+from sessync.sync.local.checkouts import code_warnings
 from sessync.sync.local.facts import (
     FAILURE,
     FORK,
@@ -71,7 +72,7 @@ def read_status(host: Host, work: list[Pending] | None = None, *, brief: bool = 
     warnings = [*state.facts(WARNING).values(), *filter(None, [restart_advice(host.settings)])]
     if host.now_ms() - (state.get_fact(NEW_STORE_AT) or 0) < _NEW_STORE_MS:
         warnings.append(NEW_STORE)
-    warnings += open_doubts(host)
+    warnings += open_doubts(host) + code_warnings(host)
     warnings += symlink_warnings(host) + unclaimed_warnings(host) if work is None else []
     work = list(pending(host)) if work is None else work
     unsent = [Unsent(item.local.id, item.unsent_bytes) for item in work if item.has_news]

@@ -62,6 +62,11 @@ class Job:
         self._mirroring.start()
         return self._fetched
 
+    def tell(self, lines: Sequence[str]) -> None:
+        """Have an interactive Claude show these lines, which its screen would hide."""
+        if self._claude and self._claude.is_interactive(in_terminal=self._start.in_terminal):
+            notices.leave(self._host.settings, self._start.cwd, lines)
+
     def arguments(self, hook: str) -> list[str]:
         """The command's. ``hook`` is the ``one_off_hook``."""
         given, fetched, settings = self._claude, self._fetched, self._host.settings
@@ -116,4 +121,5 @@ class Job:
     def _send_local_work(self) -> None:
         """The latest session may be one that only this host has."""
         folder = describe(self._host.settings, self._start.cwd).folder
-        flush(self._host, lambda: pending(self._host, [folder])).raise_failure("sent")
+        sent = flush(self._host, lambda: pending(self._host, [folder]), with_code=False)
+        sent.raise_failure("sent")

@@ -61,6 +61,12 @@ class Mirroring:
         self._poller = Poller(host, self._polling.wake) if follow else None
         self._threads = [self.health.probe, self._dispatcher, self._scanner, self._polling]
         self._trimmer = Trimmer()
+        self._code = None
+        if host.settings.code:
+            from sessync.service.loop.code import CodeSaving
+
+            self._code = CodeSaving(host, self._sender, self.health, stopping, self._timing.code)
+            self._threads.append(self._code.thread)
         self._found: dict[LocalSession, Pending] = {}
         self._ticked_at, self._clock_offset = time.monotonic(), self._wall_offset()
 
@@ -92,6 +98,8 @@ class Mirroring:
         for thread in self._threads:
             thread.wake()
         self._watcher.close()
+        if self._code:
+            self._code.close()
 
     def stop(
         self,
@@ -157,6 +165,8 @@ class Mirroring:
             schedule.retry_all(time.monotonic())
         for thread in (self._dispatcher, self._scanner, self._polling):
             thread.wake()
+        if self._code:
+            self._code.thread.wake()
 
     def _dispatch(self) -> float:
         if time.monotonic() - self._ticked_at >= self._timing.tick:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 
 from sessync.claude.opened import opened_folders
+from sessync.service.loop.code_news import CodeNews
 from sessync.sync.local.host import Host
 from sessync.sync.pull.follow import Follower
 
@@ -17,11 +18,12 @@ class Poller:
 
     def __init__(self, host: Host, wake: Callable[[], None]) -> None:
         self._host, self._wake, self._follower = host, wake, Follower(host)
+        self._code_news = CodeNews(host)
         self._active_at, self._is_slow = -math.inf, False
         self._opened = opened_folders(host.settings.claude_dir)
 
     def poll(self) -> None:
-        self._follower.poll()
+        self._code_news.look(self._follower.poll())
 
     def rest(self) -> float:
         """Seconds until the next poll."""

@@ -54,6 +54,8 @@ class Timing:
     """Between stats of the recently active transcripts."""
     scan: float = 2
     """The least between scans of everything."""
+    code: float = 30
+    """Between looks for edits by hand."""
 
 
 @dataclass(frozen=True, slots=True)

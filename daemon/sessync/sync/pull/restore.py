@@ -46,6 +46,9 @@ from sessync.sync.pull.plan import (
 )
 from sessync.system.files import is_file_name
 
+OTHER_COMMIT = "The session last saw"
+"""How the warning starts that the checkout is on another branch or commit."""
+
 
 @dataclass(frozen=True, slots=True)
 class Request:
@@ -250,8 +253,8 @@ def _checkout_warnings(source: Origin, here: Origin) -> list[str]:
     branch_differs = source.branch not in ("", "HEAD", here.branch)
     if here.head and (branch_differs or source.head not in ("", here.head)):
         was, now = (" at ".join(filter(None, [o.branch, o.head[:8]])) for o in (source, here))
-        reason = "Sessions carry the conversation, not the working tree."
-        return [f"The session last saw {was}, and this checkout is on {now}. {reason}"]
+        reason = "Restoring alone doesn't change the working tree."
+        return [f"{OTHER_COMMIT} {was}, and this checkout is on {now}. {reason}"]
     return []
 
 

@@ -9,6 +9,7 @@ from sessync.claude.files import LocalSession
 from sessync.errors import NoSuchSessionError, SessyncError, UsageError
 from sessync.store.commit import COMMIT_BYTES
 from sessync.store.names import token
+from sessync.sync.local import checkouts
 from sessync.sync.local.batch import SESSIONS_AT_ONCE, Outcome, catch_expected, each, record
 from sessync.sync.local.host import Host
 from sessync.sync.local.scan import Pending, pending, unreadable_folders
@@ -27,6 +28,10 @@ class Flushed(Outcome):
     """The bytes of each session that had something new."""
     sent_memory: int = 0
     """Folders."""
+    sent_code: int = 0
+    """Checkouts."""
+    code_warnings: list[str] = field(default_factory=list)
+    """What code stayed behind. They name files, so they aren't for logs."""
     deleted: list[LocalSession] = field(default_factory=list)
     """Not sent, since they were deleted from the store and haven't gone on."""
     left_out: list[LocalSession] = field(default_factory=list)
@@ -60,8 +65,9 @@ def flush(
     *,
     ref: str = "",
     mode: Mode = Mode.FINAL,
+    with_code: bool = True,
 ) -> Flushed:
-    """Make a final push of the sessions that are selected, or of all, and of changed memory.
+    """Make a final push of the sessions that are selected, or of all, then memory, then code.
 
     ``select`` is called once the store has been asked: a new one makes every session pending.
     """
@@ -94,12 +100,31 @@ def flush(
     result.sent_memory = sum(committed)
     result.failed |= {} if select else unreadable_folders(host)
     if host.db.generation() != generation:  # The store was emptied meanwhile.
-        again = flush(host, select, ref=ref, mode=mode)
+        again = flush(host, select, ref=ref, mode=mode, with_code=with_code)
         again.sent |= result.sent
         return again
+    if with_code:
+        flush_code(host, result, [item.local.id for item in work] if select else None)
     if not result.failed:
         record(host, "", None)
     return result
+
+
+def flush_code(host: Host, result: Flushed, session_ids: Iterable[str] | None = None) -> None:
+    """Save these sessions' checkouts, or all with a recent one, if the config asks for that."""
+    if not host.settings.code:
+        return
+    from sessync.sync.push import code
+
+    sent = [local.id for local in result.sent]
+    if session_ids is None:
+        checkouts.survey(host)
+        uses = checkouts.recent_uses(host, also=sent)
+    else:
+        uses = checkouts.uses_of(host, session_ids)
+    result.sent_code, result.code_warnings, outcome = code.save_all(host, checkouts.by_place(uses))
+    result.code_warnings += checkouts.without_repository(host, sent)
+    result.failed |= outcome.failed
 
 
 def _width(work: Sequence[Pending]) -> int:

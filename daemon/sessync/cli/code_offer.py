@@ -1,0 +1,129 @@
+"""What ``restore``, ``run`` and ``resume`` do about a session's code, and what they say of it."""
+
+import sys
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+import click
+
+from sessync.cli import output
+from sessync.errors import SessyncError
+from sessync.store.code import Link, links
+from sessync.sync.local.checkouts import open_checkout
+from sessync.sync.local.host import Host
+from sessync.sync.pull.restore import OTHER_COMMIT, Restored
+from sessync.text import counted
+
+if TYPE_CHECKING:
+    from sessync.code import Applied, Snapshot
+
+option = click.option(
+    "--code/--no-code",
+    default=None,
+    help="Apply the session's code to its checkout, or don't, without being asked.",
+)
+flag = click.option("--code", is_flag=True, help="Also apply the session's code to its checkout.")
+_NONE_STORED = "No code is stored with this session. Set `code: true` on the host that writes it."
+
+
+def settle(
+    host: Host,
+    restored: Restored,
+    code: bool | None,
+    *,
+    may_ask: bool = False,
+    session: str | None = None,
+    is_job: bool = False,
+    dry_run: bool = False,
+) -> list[str]:
+    """Apply a restored session's code or say that it waits, and return the lines that matter.
+
+    Only with ``code`` does a failure raise. Without a choice, ``may_ask`` goes by ``code_apply``.
+    ``session`` names the id that has the code, if that is another. A job's checkout is taken to be
+    fresh, so it gets even code that it has had before.
+    """
+    how = host.settings.code_apply if may_ask and code is None else "always" if code else "never"
+    session = session or restored.id
+    settling = _Settling(host, restored, session, how, bool(code), is_job, dry_run)
+    try:
+        settling.run(links(host.store, session))
+    except SessyncError as error:
+        if code:
+            raise
+        settling.say(f"warning: The session's code stays in the store. {error}")
+    return settling.said
+
+
+def without_checkout_warning(restored: Restored) -> Restored:
+    """For a report before ``settle`` with ``code``, which may make that warning false."""
+    kept = [line for line in restored.warnings if not line.startswith(OTHER_COMMIT)]
+    return replace(restored, warnings=kept)
+
+
+def summary(snapshot: "Snapshot") -> str:
+    return "\n  ".join(snapshot.summary())
+
+
+def applied_lines(applied: "Applied", snapshot: "Snapshot") -> list[str]:
+    if not applied.changed:
+        return [f"{applied.top} holds the code from {snapshot.host} already.", *applied.notes]
+    counts = f"{counted(len(applied.written), 'file')} written, {len(applied.removed)} removed"
+    done = f"Applied the code from {snapshot.host} to {applied.top}: {counts}."
+    return [f"{done} `sessync code undo` takes it back.", *applied.notes]
+
+
+@dataclass(slots=True)
+class _Settling:
+    host: Host
+    restored: Restored
+    session: str
+    how: str
+    """As the config's ``code_apply``."""
+    is_demanded: bool
+    is_job: bool
+    dry_run: bool
+    said: list[str] = field(default_factory=list)
+
+    def say(self, *lines: str) -> None:
+        output.say("\n".join(lines))
+        self.said += lines
+
+    def run(self, found: list[Link]) -> None:
+        if not found:
+            self._say_none_is_stored()
+            return
+        from sessync.sync.pull import code as pulling
+
+        host, source = self.host, self.restored.origin
+        if not (offers := pulling.offers_of(host, self.session, found)):
+            self._say_none_is_stored()
+            return
+        checkout = open_checkout(host, self.restored.cwd)
+        offer = pulling.waiting_for(
+            checkout, offers, source, again=self.is_job and self.is_demanded
+        )
+        if not self.dry_run:
+            pulling.note_waiting(host, checkout, offer)
+        if offer is None:
+            if self.is_demanded:
+                self.say(f"{checkout.top} has had the session's newest code.")
+            return
+        snapshot = offer.snapshot
+        if self.how == "never" or (self.how == "ask" and not sys.stdin.isatty()):
+            self.say(f"{snapshot.summary()[0]}, is waiting. Get it with `sessync code apply`.")
+            return
+        output.say(summary(snapshot))
+        if self.how == "ask" or self.dry_run:
+            checkout.require_replaceable(snapshot, pulling.earlier(host, checkout, offer))
+        if self.dry_run:
+            self.say(f"Would apply it to {checkout.top}.")
+        elif self.how == "always" or click.confirm("Apply it here?", default=True, err=True):
+            self.say(*applied_lines(pulling.apply(host, checkout, offer), snapshot))
+            self.said += snapshot.left_out_lines(ignored=False)
+        else:
+            self.say(f"The code from {snapshot.host} is waiting. Get it with `sessync code apply`.")
+
+    def _say_none_is_stored(self) -> None:
+        if self.is_demanded:
+            other_commit = (w for w in self.restored.warnings if w.startswith(OTHER_COMMIT))
+            self.say(_NONE_STORED, *(f"warning: {warning}" for warning in other_commit))
