@@ -49,6 +49,18 @@
 # How long the `claude` shell function waits for the store.
 #fetch_seconds: 8
 
+# Whether to save each session's uncommitted work and unpushed commits, and whether `resume`
+# applies another host's: ask, always or never.
+#code: true
+#code_apply: ask
+
+# More untracked files to keep back as secrets. "!" lets one travel. And the size limits.
+#code_secrets:
+#  - '*.local.json'
+#  - '!.env.example'
+#code_max_file_mb: 50
+#code_max_snapshot_mb: 200
+
 # This host's name in listings. The default is its host name.
 #host: laptop
 
@@ -58,3 +70,6 @@
 
 # Local state. It is a cache: losing it costs time, never data.
 #state_dir: ~/.local/state/sessync
+
+# What is no cache: the records for `sessync code undo`, and the default store.
+#data_dir: ~/.local/share/sessync

@@ -9,6 +9,7 @@ from bench.link import Shape
 from bench.results import Figure
 from bench.rows import (
     copying,
+    code,
     crowd,
     daemon_costs,
     finding,
@@ -64,6 +65,8 @@ ROWS = {
     "follower": Row(daemon_costs.new_follower, (Shape.INSTANT,)),
     "burst": Row(daemon_costs.burst, _GIGABIT),
     "burst-older": Row(partial(daemon_costs.burst, workload=OLDER), _GIGABIT),
+    "code-save": Row(code.save, (Shape.INSTANT,)),
+    "code-idle": Row(code.idle, (Shape.INSTANT,)),
     "huge": Row(huge.huge),
     "function": Row(shell_function.function),
     "copy-gigabyte": Row(copying.gigabyte, _GIGABIT),

@@ -181,6 +181,13 @@ def test_refs_that_share_a_runners_checkout_keep_their_own_code(join, a):
     assert a.read("README") == "pr-1"
 
 
+def test_transcripts_and_keys_inside_the_checkout_stay_out(join, a):
+    peer = join(a, claude_dir=a.top / "claude", state_dir=a.top / "state", keys_dir=a.top / "k")
+    turn(peer, {"k/saved": "", "new": ""})
+    assert open_checkout(peer.host, str(a.top)).last().new.first == ("new",)
+    assert send(peer).sent_code == 0
+
+
 def test_a_merge_or_no_repository_gets_a_line_and_the_conversation_moves(world, one):
     (one.project / ".git/MERGE_HEAD").write_text(one.clone.git("rev-parse", "HEAD"))
     (line,) = turn(one, {"README": "merging\n"}).code_warnings
@@ -196,7 +203,7 @@ def test_a_merge_or_no_repository_gets_a_line_and_the_conversation_moves(world, 
     assert world.segments(OTHER)
 
 
-@pytest.mark.parametrize("step", (3, 5, 7, 8, 10))
+@pytest.mark.parametrize("step", [3, 5, 7, 8, 10])
 def test_a_failed_request_fails_the_flush_and_the_next_makes_up_for_it(world, one, two, step):
     one.clone.write({"README": "second edit\n"})
     with world.fault(step, "fail"):

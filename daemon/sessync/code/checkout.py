@@ -29,18 +29,24 @@ class Checkout:
     All checkouts may share the two folders, and every process of a host must name the same ones.
     ``cache`` may be lost at any time. ``records`` holds the undo records and each checkout's last
     snapshot, and belongs outside any cache. Both get copies of the user's files, so they are
-    private.
+    private. So are the ``private`` paths: inside a checkout, they are neither saved nor written to.
 
     Every method blocks, and calls on one checkout take turns, across processes too. Expected
     failures are ``SessyncError``s whose message is one line for a person.
     """
 
     def __init__(
-        self, directory: Path, *, cache: Path, records: Path, rules: Rules | None = None
+        self,
+        directory: Path,
+        *,
+        cache: Path,
+        records: Path,
+        rules: Rules | None = None,
+        private: Iterable[Path] = (),
     ) -> None:
         self.top = Repository.find(directory.expanduser()).top
         self._rules = rules or Rules()
-        self._folders = Folders(self.top, cache, records)
+        self._folders = Folders(self.top, cache, records, *private)
 
     def identify(self, clone: str) -> str:
         """This checkout's random id. ``clone`` tells its repository from any that was here before.
@@ -133,14 +139,16 @@ class Checkout:
         If the snapshot's branch is in use or can't be moved, the worktree gets a new one.
         """
         directory = Path(os.path.realpath(directory.expanduser()))
-        cache, records = self._folders.roots
+        cache, records, *private = self._folders.roots
         with self._in_use() as repository:
             worktree.require_free(directory)
             load = _keeping(load, self._folders.scratch)
             unpacked = self._unpack(repository, snapshot, load)
             branch = worktree.free_branch(repository, unpacked)
             with worktree.added(repository, self._folders, self._rules, unpacked, directory):
-                new = Checkout(directory, cache=cache, records=records, rules=self._rules)
+                new = Checkout(
+                    directory, cache=cache, records=records, rules=self._rules, private=private
+                )
                 return new._apply(snapshot, load, (), branch)
 
     def undoable(self) -> Snapshot | None:

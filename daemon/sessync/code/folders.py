@@ -32,8 +32,9 @@ class Last(msgspec.Struct, frozen=True):
 class Folders:
     """``cache`` may be lost at any time. ``records`` holds the undo records, and ``Last``."""
 
-    def __init__(self, top: Path, cache_root: Path, records_root: Path) -> None:
-        self.roots = (cache_root.absolute(), records_root.absolute())
+    def __init__(self, top: Path, cache_root: Path, records_root: Path, *private: Path) -> None:
+        self.roots = tuple(path.absolute() for path in (cache_root, records_root, *private))
+        """What no snapshot takes new files from, or writes to, if it is inside the checkout."""
         name = hashlib.sha256(bytes(top)).hexdigest()[:16]
         self.cache = self.roots[0] / f"{name}.cache"
         self.records = self.roots[1] / name

@@ -88,7 +88,7 @@ def plan_files(files: Files) -> list[Change]:
     """The changes to make, with every folder above them. It raises if anything would be lost."""
     if taken := [path for path in files.wanted if paths.is_within(path, files.reserved)]:
         raise InTheWayError(
-            f"The snapshot would write into git's or sessync's own {paths.listed(taken)}"
+            f"The snapshot would write into git's, sessync's or Claude Code's own {paths.listed(taken)}"
         )
     after: dict[bytes, Entry | None] = {}
     for path, wanted in files.wanted.items():

@@ -51,6 +51,7 @@ def _readers(paths: values.Paths) -> dict[str, _Reader]:
         "claude_dir": _one(paths.local),
         "agent_claude_dir": _one(paths.foreign),
         "state_dir": _one(paths.local),
+        "data_dir": _one(paths.local),
         "keys_dir": _one(paths.local),
         "key_file": _one(paths.local),
         "host": _text,

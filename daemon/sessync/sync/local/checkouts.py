@@ -72,9 +72,12 @@ def open_checkout(host: Host, directory: str) -> "Checkout":
     )
     records = (settings.data_dir or settings.home / ".local/share/sessync") / "code"
     cache = settings.state_dir / "code"
+    private = [settings.state_dir, settings.keys_dir, settings.claude_dir, host.claude.projects]
+    private += [settings.key_file] if settings.key_file else []
+    private += [Path(settings.store)] if host.directory_store else []
     if not os.path.isdir(directory):
         raise NoCheckoutError(f"{directory} doesn't exist here, so no code is carried.")
-    checkout = Checkout(Path(directory), cache=cache, records=records, rules=rules)
+    checkout = Checkout(Path(directory), cache=cache, records=records, rules=rules, private=private)
     _identify(checkout)
     return checkout
 
