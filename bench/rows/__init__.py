@@ -8,8 +8,8 @@ from bench.lab import Trial
 from bench.link import Shape
 from bench.results import Figure
 from bench.rows import (
-    copying,
     code,
+    copying,
     crowd,
     daemon_costs,
     finding,

@@ -9,7 +9,7 @@ from unittest import mock
 
 import pytest
 
-from sessync.cli.code_offer import settle
+from sessync.cli.code_offer import bring
 from sessync.code import InTheWayError
 from sessync.errors import DamagedError, StoreUnavailableError
 from sessync.ops.check import check
@@ -66,7 +66,7 @@ def turn(peer, files, session=SESSION, **options):
 
 
 def take(peer, session=SESSION, choice=True, **options):
-    return " ".join(settle(peer.host, peer.restore(session), choice, **options))
+    return " ".join(bring(peer.host, peer.restore(session), choice, **options))
 
 
 def stored(world, prefix="code/"):

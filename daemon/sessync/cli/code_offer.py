@@ -26,7 +26,7 @@ flag = click.option("--code", is_flag=True, help="Also apply the session's code 
 _NONE_STORED = "No code is stored with this session. Set `code: true` on the host that writes it."
 
 
-def settle(
+def bring(
     host: Host,
     restored: Restored,
     code: bool | None,
@@ -44,18 +44,18 @@ def settle(
     """
     how = host.settings.code_apply if may_ask and code is None else "always" if code else "never"
     session = session or restored.id
-    settling = _Settling(host, restored, session, how, bool(code), is_job, dry_run)
+    bringing = _Bringing(host, restored, session, how, bool(code), is_job, dry_run)
     try:
-        settling.run(links(host.store, session))
+        bringing.run(links(host.store, session))
     except SessyncError as error:
         if code:
             raise
-        settling.say(f"warning: The session's code stays in the store. {error}")
-    return settling.said
+        bringing.say(f"warning: The session's code stays in the store. {error}")
+    return bringing.said
 
 
 def without_checkout_warning(restored: Restored) -> Restored:
-    """For a report before ``settle`` with ``code``, which may make that warning false."""
+    """For a report before ``bring`` with ``code``, which may make that warning false."""
     kept = [line for line in restored.warnings if not line.startswith(OTHER_COMMIT)]
     return replace(restored, warnings=kept)
 
@@ -73,7 +73,7 @@ def applied_lines(applied: "Applied", snapshot: "Snapshot") -> list[str]:
 
 
 @dataclass(slots=True)
-class _Settling:
+class _Bringing:
     host: Host
     restored: Restored
     session: str

@@ -76,7 +76,7 @@ def command(
     for result in results:
         report(code_offer.without_checkout_warning(result) if code else result, dry_run=dry_run)
         if not at:
-            code_offer.settle(host, result, code, is_job=bool(ref), dry_run=dry_run)
+            code_offer.bring(host, result, code, is_job=bool(ref), dry_run=dry_run)
         if not dry_run:
             output.say(f"Resume it with: {resume_command(result.id, result.cwd, current)}")
 

@@ -7,7 +7,7 @@ from sessync.backends.base import MissingObjectError, list_all
 from sessync.errors import DamagedError
 from sessync.store.code import ID
 from sessync.store.commit import Record
-from sessync.store.names import Lineage, Segment, is_one_chain, parse_name
+from sessync.store.names import Item, Lineage, Segment, is_one_chain, parse_name
 from sessync.store.objects import MEMORY_SCOPE, SessionObjects
 from sessync.store.store import Store
 from sessync.store.writer import CommitWriter, before_root, with_fields
@@ -17,10 +17,17 @@ _NAME = re.compile(rf"{PACKS}({ID})/({ID})/([^/]+)")
 _RECORD = Record("pack")
 
 
-class _PackObjects(SessionObjects):
-    def __init__(self, store: Store, family: str, snapshot: str) -> None:
-        super().__init__(store, snapshot)
-        self.prefix = f"{PACKS}{family}/{snapshot}/"
+class PackObjects(SessionObjects):
+    """The commits that hold one snapshot's pack."""
+
+    def __init__(
+        self, store: Store, family: str, snapshot: str, items: list[Item] | None = None
+    ) -> None:
+        super().__init__(store, snapshot, items=items)
+        self.family, self.prefix = family, f"{PACKS}{family}/{snapshot}/"
+
+    def copy(self, scope: str | None = None) -> "PackObjects":
+        return PackObjects(self.store, self.family, self.id, self._items)
 
     def damage(self, what: str) -> DamagedError:
         return DamagedError(f"Code snapshot {self.id}: {what}. Run `sessync check --repair`.")
@@ -33,7 +40,7 @@ class Family:
         self._store, self.id = store, family
         self._segments: dict[str, list[Segment]] = {}
         for name in list_all(store.backend, f"{PACKS}{family}/") if names is None else names:
-            if parsed := _parse(name):
+            if parsed := parse_pack_name(name):
                 self._segments.setdefault(parsed[1], []).append(parsed[2])
 
     @property
@@ -50,7 +57,7 @@ class Family:
 
     def read(self, snapshot: str) -> Iterator[bytes]:
         """A pack in pieces. Raises ``DamagedError`` unless it is whole."""
-        objects, is_whole = _PackObjects(self._store, self.id, snapshot), False
+        objects, is_whole = PackObjects(self._store, self.id, snapshot), False
         try:
             for segment in objects.ahead(self._chain(objects)):
                 for commit in objects.read(segment):
@@ -64,20 +71,20 @@ class Family:
 
     def begun_at(self, snapshot: str) -> int:
         """When the upload of a pack began, by the store's clock. 0 if that can't be read."""
-        objects = _PackObjects(self._store, self.id, snapshot)
+        objects = PackObjects(self._store, self.id, snapshot)
         try:
             return objects.nodes(min(self._segments[snapshot]))[0].header.time
         except (MissingObjectError, DamagedError):
             return 0
 
-    def _chain(self, objects: _PackObjects) -> list[Segment]:
+    def _chain(self, objects: PackObjects) -> list[Segment]:
         if not self.has(objects.id):
             raise objects.damage("its pack is missing")
         return sorted(self._segments[objects.id])
 
 
 def write(store: Store, family: str, snapshot: str, pieces: Iterable[bytes]) -> None:
-    objects = _PackObjects(store, family, snapshot)
+    objects = PackObjects(store, family, snapshot)
     base, now = before_root(snapshot, Lineage(MEMORY_SCOPE)), int(store.backend.now() * 1000)
     writer = CommitWriter(objects, base, now, with_fields())
     writer.add_chunks(_RECORD, pieces)
@@ -88,12 +95,13 @@ def all_families(store: Store, names: Iterable[str] | None = None) -> dict[str, 
     """Every family, from one pass over the store or over ``names``."""
     grouped: dict[str, list[str]] = {}
     for name in list_all(store.backend, PACKS) if names is None else names:
-        if parsed := _parse(name):
+        if parsed := parse_pack_name(name):
             grouped.setdefault(parsed[0], []).append(name)
     return {family: Family(store, family, own) for family, own in grouped.items()}
 
 
-def _parse(name: str) -> tuple[str, str, Segment] | None:
+def parse_pack_name(name: str) -> tuple[str, str, Segment] | None:
+    """The family, snapshot and segment that an object's name gives."""
     match = _NAME.fullmatch(name)
     segment = parse_name(match[3]) if match else None
     return (match[1], match[2], segment) if match and isinstance(segment, Segment) else None
