@@ -33,8 +33,10 @@ def gigabyte(trial: Trial) -> tuple[str, list[Figure]]:
     """Half of it is one transcript, and the rest is usual sessions."""
 
     def write(writer: Machine, size: int) -> None:
-        write_huge(writer, size // 2, time.time() - 86_400)
-        CURRENT.write(writer, max(1, size // 2 // CURRENT.session_bytes), writer.claude_dir)
+        CURRENT.write(writer, size // 2 // CURRENT.session_bytes + 1, writer.claude_dir)
+        huge = write_huge(writer, size // 2, time.time() - 86_400)
+        for other in set(writer.transcripts(huge.stem)) - {huge}:
+            other.unlink()  # Both begin with the same seed.
 
     size = trial.lab.scaled(_BYTES, 20_000_000)
     small, large = (_copy(trial, write, amount) for amount in (size // 10, size))

@@ -128,6 +128,6 @@ def _summary(report: Report, dest: str, *, dry_run: bool) -> str:
         return f"Would write {written} to {dest}" + (
             f", and carry {deleted} over." if report.deleted else "."
         )
-    news = f"Wrote and verified {written}" if report.objects else "Nothing was new"
+    news = f"Wrote {written}" if report.objects else "Nothing was new"
     carried = f", and carried {deleted} over" if report.deleted else ""
     return f"Copied {counted(report.sessions, 'session')} to {dest}. {news}{carried}."

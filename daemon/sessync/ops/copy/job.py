@@ -89,11 +89,14 @@ class Job:
         return self.inventory.part(Side.SOURCE, kind, subject)
 
     def put(self, name: str, data: bytes, *, bare: bool = False) -> None:
-        """Write an object and read it back. A ``bare`` one is not encrypted."""
+        """Write an object and read it back. A ``bare`` one is not encrypted.
+
+        Cards aren't read back: they are most of the objects, and ``check`` can rebuild them.
+        """
         if not self.dry_run:
             backend = self.bare_dest if bare else self.dest.backend
             backend.put(name, data)
-            if not _gives(lambda: backend.get(name), data):
+            if not (name.startswith("catalog/") or _gives(lambda: backend.get(name), data)):
                 self.dest.delete_if_allowed([name])  # Or the next run would take it for done.
                 raise StoreUnavailableError(
                     f"The copy gave back other bytes than were written to {name}. "
