@@ -36,33 +36,37 @@ def save(trial: Trial) -> tuple[str, list[Figure]]:
     top = _large_checkout(machine, "app", files)
     (top / "data.txt").write_text(random.Random(0).randbytes(2_000_000).hex("\n", 40))
     first = trial.sessync(machine, "sync")
-    saves, statuses, sent, requests = [], [], [], []
-    with contextlib.closing(Host(load_settings(env=machine.environment()))) as host, _as(machine):
+    saves: dict[str, list[float]] = {"0/0/1.py": [], "data.txt": []}
+    statuses, traffic = [], []
+    with _as(machine), contextlib.closing(Host(load_settings())) as host:
         host.recheck_store()
-        for number in range(_SAVES_A_RUN * trial.lab.runs):
-            append(top / ("data.txt" if number % 2 else "0/0/1.py"), b"one more line\n")
+        for name in [*saves] * _SAVES_A_RUN * trial.lab.runs:
+            append(top / name, b"one more line\n")
             began = time.perf_counter()
             machine.git("status", cwd=top)
             statuses.append(time.perf_counter() - began)
             trial.link.traffic()
-            began = time.perf_counter()
-            count, warnings, outcome = save_all(
-                host, checkouts.by_place(checkouts.recent_uses(host))
-            )
-            saves.append(time.perf_counter() - began)
-            if count != 1:
-                raise BenchError(f"The change was not saved: {warnings or outcome.failed}")
-            sent.append((traffic := trial.link.traffic()).sent / 1000)
-            requests.append(traffic.requests)
-    ratio = statistics.median(saves) / statistics.median(statuses)
+            saves[name].append(_time_a_save(host))
+            traffic.append(trial.link.traffic())
+    usual, large = saves.values()
+    ratio = statistics.median(usual) / statistics.median(statuses)
     return f"Saving a one-line change among {files:,} files", [
-        median_of("time", "s", saves),
+        median_of("time", "s", usual),
         median_of("`git status`", "s", statuses),
         Figure("time, over that of `git status`", ratio, "", Target(5)),
-        Figure("most sent", max(sent), "kB", Target(10, strict=True)),
-        Figure("requests", max(requests)),
+        median_of("time, if the line is in a 4 MB file", "s", large),
+        Figure("most sent", max(t.sent for t in traffic) / 1000, "kB", Target(10, strict=True)),
+        Figure("requests", max(t.requests for t in traffic)),
         Figure("the first `sync`, as a whole command", first.seconds, "s"),
     ]
+
+
+def _time_a_save(host: Host) -> float:
+    began = time.perf_counter()
+    count, warnings, outcome = save_all(host, checkouts.by_place(checkouts.recent_uses(host)))
+    if count != 1:
+        raise BenchError(f"The change was not saved: {warnings or outcome.failed}")
+    return time.perf_counter() - began
 
 
 def idle(trial: Trial) -> tuple[str, list[Figure]]:

@@ -98,7 +98,8 @@ def _capture(repository: Repository, folders: Folders, rules: Rules) -> State:
     staged = {path: item for path, item in status.staged.items() if path not in behind_staged}
     intended = {path: mode for path, mode in status.intended.items() if path not in behind}
     edited = {path: item for path, item in status.edited.items() if path not in behind}
-    writing = git.with_variables(GIT_OBJECT_DIRECTORY=blobs.objects)
+    uncompressed = git.with_settings({"core.looseCompression": "0"})  # Only packs are sent.
+    writing = uncompressed.with_variables(GIT_OBJECT_DIRECTORY=blobs.objects)
     items = _store_files(repository, folders, blobs, writing, status, edited)
     work: Edits = {path: None for path in status.deleted if path not in behind_staged}
     work |= {path: item for path, item in items.items() if item != edited[path]}

@@ -101,12 +101,14 @@ class CodeSaving:
         urgent = checkouts.uses_of(host, ended)
         others = checkouts.uses_of(host, own) if self._is_job else checkouts.recent_uses(host)
         uses = checkouts.by_place([*urgent, *others])
-        for use in urgent:
-            self._rests_until.pop(Place(use.top, use.ref), None)
+        after_turn = {Place(use.top, use.ref) for use in urgent}
         for top in self._watched.keys() - {place.top for place in uses}:
             self._drop(top)
-        due = [place for place in uses if self._rests_until.get(place, 0) <= began]
-        errors = [catch_all(functools.partial(self._save, place, uses[place])) for place in due]
+        errors = [
+            catch_all(functools.partial(self._save, place, own, after_turn=place in after_turn))
+            for place, own in uses.items()
+            if place in after_turn or self._rests_until.get(place, 0) <= began
+        ]
         if error := next(filter(None, errors), None):
             with self._lock:
                 self._ended |= ended
@@ -118,18 +120,18 @@ class CodeSaving:
         self._is_failing = error is not None
         return self._seconds
 
-    def _save(self, place: Place, uses: list[Use]) -> None:
+    def _save(self, place: Place, uses: list[Use], *, after_turn: bool) -> None:
         if self._stopping.is_set():
             return
         began = time.monotonic()
         try:
             watched = self._open(place.top)
-            has_changed = watched.watch.has_changed if watched.watch else None
+            has_changed = (watched.watch or watched.checkout).has_changed
             Saver(
                 self._host,
                 watched.checkout,
                 uses,
-                has_changed=has_changed,
+                has_changed=(lambda: True) if after_turn else has_changed,
                 before_writing=self._health.before_writing,
             ).save()
         except CodeError as error:

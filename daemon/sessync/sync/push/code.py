@@ -1,6 +1,7 @@
 """Save the code of the checkouts that sessions use: links first, then the pack, then the entry."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -77,8 +78,14 @@ def count_unsent(host: Host, uses: Uses) -> int:
     count = 0
     for place, own in uses.items():
         with contextlib.suppress(CodeError):
-            count += Saver(host, checkouts.open_checkout(host, place.top), own).has_work()
+            checkout = checkouts.open_checkout(host, place.top)
+            saver = Saver(host, checkout, own, has_changed=functools.partial(_differs, checkout))
+            count += saver.has_work()
     return count
+
+
+def _differs(checkout: Checkout) -> bool:
+    return checkout.has_changed() and not checkout.is_saved()
 
 
 def foresee(host: Host, sessions: Iterable[LocalSession], *, every: bool) -> int:
@@ -105,7 +112,7 @@ def note_unsaved(host: Host, place: Place, error: CodeError) -> bool:
 class Saver:
     """Saves one place for these uses, once.
 
-    ``has_changed`` may stand in for the checkout's own, as a watch's does.
+    ``has_changed`` spares the work of a snapshot where a change is unlikely.
     """
 
     def __init__(
@@ -114,11 +121,11 @@ class Saver:
         checkout: Checkout,
         uses: list[Use],
         *,
-        has_changed: Callable[[], bool] | None = None,
+        has_changed: Callable[[], bool] = lambda: True,
         before_writing: Callable[[], None] = lambda: None,
     ) -> None:
         self._host, self._checkout, self._uses, self._top = host, checkout, uses, uses[0].top
-        self._has_changed = has_changed or checkout.has_changed
+        self._has_changed = has_changed
         self._before_writing = before_writing
         self._name = checkouts.stored_name(host, checkout, uses[0].ref)
         self._filed = _FILED.of(self._name)
