@@ -10,6 +10,8 @@ from sessync.ops.check import check
 from sessync.ops.copy.run import copy_store
 from sessync.ops.ref_job import RefJob
 from sessync.ops.refs import list_refs
+from sessync.store import code
+from sessync.store.code_packs import all_families
 from sessync.store.objects import all_objects
 from sessync.store.store import Store
 from sessync.store.tree import load_tree
@@ -85,12 +87,20 @@ def outline(host):
             for objects in all_objects(host.store)
             for view in objects.sessions()
         ),
+        "code": _code(host.store),
         "refs": list_refs(host.store),
         "memories": sorted(
             (len(tree.commits), len(tree.tips), sorted(tree.merged(tree.tips).items()))
             for tree in memories
         ),
     }
+
+
+def _code(store):
+    entries = [(name, code.read_entry(store, name)) for name in code.entries(store)]
+    families = all_families(store).values()
+    packs = {name: b"".join(family.read(name)) for family in families for name in family.ids}
+    return code.links(store), entries, packs
 
 
 def _versions(objects):

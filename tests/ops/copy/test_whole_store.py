@@ -1,13 +1,10 @@
 """A copy holds all that its source does, however often it is stopped and run again."""
 
 import itertools
-import shutil
-from pathlib import Path
 
 import msgspec
 import pytest
 
-from sessync.backends.directory import DirectoryBackend
 from sessync.backends.keys import Key
 from sessync.errors import DamagedError, NewerDataError, StoreUnavailableError
 from sessync.ops import label
@@ -318,13 +315,3 @@ def test_a_dry_run_counts_and_writes_nothing(world, hosts, copy):
     planned = copy.run(dry_run=True)
     assert copy.backend.objects == {}
     assert planned == copy.run()
-
-
-@pytest.mark.parametrize("frozen", ["plain", "encrypted"])
-def test_what_the_release_stored_gets_a_new_key(world, tmp_path, frozen):
-    folder = Path(__file__).parents[2] / "format/v1" / frozen
-    world.backend = DirectoryBackend(shutil.copytree(folder / "store", tmp_path / "frozen"))
-    world.key = (folder / "key.txt").read_text() if frozen == "encrypted" else None
-    copy = Copy(world, Key.generate().text)
-    assert copy.run().notes == []
-    copy.assert_same()

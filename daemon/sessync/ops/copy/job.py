@@ -76,6 +76,8 @@ class Job:
         self.renames = Renames(host, dest, self.inventory, self.ledger)
         self.may_wait = True
         """Whether a rule may still raise ``NotYetError``."""
+        self.wanted: set[tuple[str, str]] = set()
+        """The kinds and subjects that are copied only because an earlier part needs them."""
         self.own_card_at = 0
         """When a host that works on the destination last filed a card there, if one has."""
         self._report, self._lock = Report(), threading.Lock()

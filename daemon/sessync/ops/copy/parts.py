@@ -1,13 +1,15 @@
 """The kinds of stored content, and which part of a store an object's name belongs to."""
 
 from sessync.ops.copy.inventory import Part
-from sessync.store import catalog, ref_ends, refs
+from sessync.store import catalog, code, ref_ends, refs
 from sessync.store.catalog import CardName
+from sessync.store.code_packs import parse_pack_name
 from sessync.store.names import Item, id_of, parse_name, token
 from sessync.store.objects import MEMORY_SCOPE, SessionObjects
 from sessync.store.store import Store
 
 SESSION, MEMORY, REF, END, UNKNOWN = "session", "memory", "ref", "end", "unknown"
+LINK, PACK, ENTRY = "code link", "code pack", "code entry"
 
 
 def belongs_to(name: str) -> tuple[str, str]:
@@ -25,6 +27,12 @@ def belongs_to(name: str) -> tuple[str, str]:
         return REF, folder
     elif ref_ends.NAME.fullmatch(name):
         return END, folder
+    elif links := code.parse_links([name]):
+        return LINK, links[0].checkout
+    elif entries := code.parse_entries([name]):
+        return ENTRY, entries[0].checkout
+    elif pack := parse_pack_name(name):
+        return PACK, pack[0]
     return UNKNOWN, name
 
 
@@ -38,6 +46,10 @@ def objects_in(store: Store, part: Part) -> SessionObjects:
 
 def cards_in(part: Part) -> list[CardName]:
     return catalog.parse_names(name for name in part.sizes if name.startswith("catalog/"))
+
+
+def has_deletion(session: Part) -> bool:
+    return any("-deleted-" in name for name in session.sizes)
 
 
 def _is_token(text: str) -> bool:

@@ -47,9 +47,7 @@ def drop_refs_of_deleted(job: Job) -> None:
         objects
         for part in job.inventory.parts(Side.DEST, parts.REF)
         for entry in refs.parse_entries(list(part.sizes))
-        if any(
-            "-deleted-" in n for n in job.in_source(parts.SESSION, token(entry.session_id)).sizes
-        )
+        if parts.has_deletion(job.in_source(parts.SESSION, token(entry.session_id)))
         if _is_deleted(objects := SessionObjects(job.dest, entry.session_id, entry.scope))
     ]
     forget(job.dest, gone)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from sessync.backends.base import Backend, MissingObjectError, list_all
 from sessync.backends.strays import is_stray, is_stray_copy
 from sessync.errors import DamagedError, SessyncError, StoreUnavailableError
-from sessync.ops.copy import parts
+from sessync.ops.copy import code, parts
 from sessync.ops.copy.cards import own_card_at
 from sessync.ops.copy.inventory import Part, Side
 from sessync.ops.copy.job import Job, Note, NotYetError, Report
@@ -27,10 +27,15 @@ _RULES: dict[str, Rule] = {
     parts.SESSION: copy_session,
     parts.MEMORY: copy_memory,
     parts.REF: copy_ref,
+    parts.LINK: code.copy_links,
+    parts.PACK: code.copy_packs,
+    parts.ENTRY: code.copy_entries,
     parts.UNKNOWN: copy_unknown,
 }
 """In order: what names an object is written after it."""
-_LISTED_FIRST = ("ended/", "refs/", "catalog/")
+_AFTER_DELETIONS = {parts.SESSION: drop_refs_of_deleted, parts.ENTRY: code.drop_unused_code}
+"""With ``deletes``, each of these follows the rule for its kind."""
+_LISTED_FIRST = ("ended/", "refs/", "code/", "catalog/")
 """They are written after the commits that they name, so those are then listed too."""
 _EACH_STORES_OWN = re.compile(r"meta/\d+-|probe-[^/]*$")
 _ROUNDS = 3
@@ -52,9 +57,9 @@ def copy_store(
         _take_stock(job)
         try:
             for kind, rule in _RULES.items():
-                if kind == parts.REF and deletes and not dry_run:
-                    drop_refs_of_deleted(job)
                 failures += _apply(job, kind, rule)
+                if deletes and not dry_run and kind in _AFTER_DELETIONS:
+                    _AFTER_DELETIONS[kind](job)
         finally:
             job.ledger.save()
     report = job.report()
