@@ -14,7 +14,7 @@ from sessync.claude.folders import folder_name
 from sessync.errors import DamagedError, StoreUnavailableError
 from sessync.ops.ref_job import RefJob
 from sessync.ops.session_store import session as sdk
-from sessync.ops.session_store.access import Access
+from sessync.ops.session_store.access import Access, Caller
 from sessync.ops.session_store.batch import Batch
 from sessync.store.objects import all_objects
 from sessync.sync.local.database import Database
@@ -104,7 +104,7 @@ class WiderSimulation(Simulation):
     def talk_through_the_sdk(self, fault):
         with self.fresh_host() as service:
             place = str(service.project)
-            access = Access(service.settings, service.host.store, place, any_project=True)
+            access = Access(service.settings, service.host.store, Caller(cwd=place, any_project=True))
             session = sdk.Session(access, folder_name(place), SESSION)
             loaded = session.read(session.find(), to_resume=True).main
             if not (uuids := [entry["uuid"] for entry in loaded if "uuid" in entry]):
