@@ -61,6 +61,9 @@
 #code_max_file_mb: 50
 #code_max_snapshot_mb: 200
 
+# Whether the hooks hold a prompt in a window whose session has gone on elsewhere. Else they warn.
+#catch_up: true
+
 # This host's name in listings. The default is its host name.
 #host: laptop
 

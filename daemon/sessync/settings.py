@@ -50,3 +50,5 @@ class Settings:
     code_secrets: tuple[str, ...] = ()
     code_max_file_mb: float = 50
     code_max_snapshot_mb: float = 200
+    catch_up: bool = True
+    """Whether a stale window's prompt is held while it catches up, or only gets a warning."""

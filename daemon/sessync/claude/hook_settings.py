@@ -1,4 +1,4 @@
-"""sessync's entries among the hooks in Claude Code's ``settings.json``."""
+"""sessync's entries in Claude Code's ``settings.json``: its hooks and its status line."""
 
 import copy
 import json
@@ -10,7 +10,12 @@ from typing import Any
 
 from sessync.errors import UsageError
 
-EVENTS = ("SessionStart", "UserPromptSubmit", "Stop", "SessionEnd")
+NEEDED_EVENTS = ("SessionStart", "UserPromptSubmit", "Stop", "SessionEnd")
+"""Those that every version has installed."""
+EVENTS = (*NEEDED_EVENTS, "StopFailure", "Interrupt")
+FLUSH_EVENTS = EVENTS[2:]
+_REFRESH_SECONDS = 10
+_OUR_STATUS_LINE = re.compile(r".* statusline( .*)? # sessync", re.DOTALL)
 _TIMEOUT_SECONDS = 10
 _OURS = re.compile(r".* hooks handle( .*)? \|\| true # sessync", re.DOTALL)
 
@@ -20,6 +25,10 @@ Json = dict[str, Any]
 def hook_command(executable: str, flags: Sequence[str] = ()) -> str:
     """Status 2 would block a prompt, so not even a usage error may show in the status."""
     return f"{shlex.join([executable, 'hooks', 'handle', *flags])} || true # sessync"
+
+
+def status_line_command(executable: str, flags: Sequence[str] = ()) -> str:
+    return f"{shlex.join([executable, 'statusline', *flags])} # sessync"
 
 
 def hooks_for(command: str, events: Iterable[str]) -> Json:
@@ -44,6 +53,30 @@ class SettingsFile:
     @property
     def hooks_are_disabled(self) -> bool:
         return self._settings.get("disableAllHooks") is True
+
+    @property
+    def status_line(self) -> str | None:
+        """The status line's command, if it is sessync's."""
+        match self._settings.get("statusLine"):
+            case {"command": str(command)} if _OUR_STATUS_LINE.fullmatch(command):
+                return command
+        return None
+
+    @property
+    def has_own_status_line(self) -> bool:
+        return self._settings.get("statusLine") is not None and self.status_line is None
+
+    def with_status_line(self, command: str | None) -> bytes | None:
+        """The file with this status line, or none. ``None`` if it has that, or the user's own."""
+        if self.has_own_status_line or self.status_line == command:
+            return None
+        settings = dict(self._settings)
+        if command:
+            usual = {"type": "command", "refreshInterval": _REFRESH_SECONDS}
+            settings["statusLine"] = (settings.get("statusLine") or usual) | {"command": command}
+        else:
+            del settings["statusLine"]
+        return self._in_own_style(settings)
 
     def installed(self) -> dict[str, str]:
         """sessync's command for each event that has one."""

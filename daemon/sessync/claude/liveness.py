@@ -16,8 +16,11 @@ def liveness(claude_dir: Path, session_id: str) -> Liveness:
     return max((found for found, _ in _verdicts(claude_dir, session_id)), default=Liveness.CLOSED)
 
 
-def require_closed(claude_dir: Path, local_id: str, *, force: bool) -> None:
-    verdicts = _verdicts(claude_dir, local_id)
+def require_closed(
+    claude_dir: Path, local_id: str, *, force: bool, but_for: int | None = None
+) -> None:
+    """Raise if a CLI may have the session open, other than the one with the pid ``but_for``."""
+    verdicts = (v for v in _verdicts(claude_dir, local_id) if v[1].stem != str(but_for))
     match max(verdicts, key=lambda verdict: verdict[0], default=None):
         case Liveness.LIVE, _:
             raise SessionLiveError(

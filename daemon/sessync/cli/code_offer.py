@@ -11,7 +11,8 @@ from sessync.errors import SessyncError
 from sessync.store.code import Link, links
 from sessync.sync.local.checkouts import open_checkout
 from sessync.sync.local.host import Host
-from sessync.sync.pull.restore import OTHER_COMMIT, Restored
+from sessync.sync.pull.checkout_difference import LAST_SAW
+from sessync.sync.pull.restore import Restored
 from sessync.text import counted
 
 if TYPE_CHECKING:
@@ -56,7 +57,7 @@ def bring(
 
 def without_checkout_warning(restored: Restored) -> Restored:
     """For a report before ``bring`` with ``code``, which may make that warning false."""
-    kept = [line for line in restored.warnings if not line.startswith(OTHER_COMMIT)]
+    kept = [line for line in restored.warnings if not line.startswith(LAST_SAW)]
     return replace(restored, warnings=kept)
 
 
@@ -125,5 +126,5 @@ class _Bringing:
 
     def _say_none_is_stored(self) -> None:
         if self.is_demanded:
-            other_commit = (w for w in self.restored.warnings if w.startswith(OTHER_COMMIT))
+            other_commit = (w for w in self.restored.warnings if w.startswith(LAST_SAW))
             self.say(_NONE_STORED, *(f"warning: {warning}" for warning in other_commit))

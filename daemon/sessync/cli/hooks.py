@@ -23,14 +23,14 @@ def command() -> None:
 def install(dry_run: bool) -> None:
     """Add sessync's hooks to Claude's settings.json, keeping all else in it.
 
-    They flush after each turn, tell a moved session of its new folders, and warn when a session
-    has gone on elsewhere. Options given here, such as --config, are given to the hooks too.
+    They flush after each turn, catch a window up when its session has gone on elsewhere, and say
+    inside Claude what is wrong. Options given here, such as --config, are given to the hooks too.
     """
     from sessync.backends.keys import given_key
 
     settings = options.settings()
     given_key(settings)  # A key typed in place of its file's path must not reach settings.json.
-    file, line = SettingsFile(settings.claude_dir), hook_command(executable(), _flags())
+    file, line = SettingsFile(settings.claude_dir), hook_command(executable(), repeated_arguments())
     if (data := file.with_command(line)) is None:
         output.say(f"The hooks are already in {file.path}.")
     elif dry_run:
@@ -81,5 +81,6 @@ def executable() -> str:
     return os.path.abspath(sys.argv[0])
 
 
-def _flags() -> list[str]:
+def repeated_arguments() -> list[str]:
+    """The shared options that were given, for a command that Claude will run."""
     return [f"{flag}={value}" for flag, value in options.repeated_flags().items()]

@@ -52,6 +52,7 @@ _SECTIONS = {
         "service": "Install the daemon as a user service.",
         "hooks": "Install or remove Claude Code hooks.",
         "shell-init": "Print a `claude` function that fetches before it resumes.",
+        "statusline": "Print a session's state, for Claude's status line.",
     },
 }
 _HIDDEN = ("fetch",)

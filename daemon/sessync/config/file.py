@@ -65,6 +65,7 @@ def _readers(paths: values.Paths) -> dict[str, _Reader]:
         "include": _many(paths.pattern),
         "exclude": _many(paths.pattern),
         "follow": _one(values.boolean),
+        "catch_up": _one(values.boolean),
         "follow_days": _one(values.days),
         "fetch_seconds": _one(values.seconds),
         "poll_seconds": _one(values.seconds),

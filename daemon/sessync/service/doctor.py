@@ -10,7 +10,7 @@ from pathlib import Path
 from sessync.backends.base import list_all
 from sessync.backends.probe import CANT_DELETE, probe
 from sessync.backends.strays import is_stray_copy
-from sessync.claude.hook_settings import EVENTS, SettingsFile
+from sessync.claude.hook_settings import EVENTS, NEEDED_EVENTS, SettingsFile
 from sessync.claude.liveness import unreadable_claims
 from sessync.errors import SessyncError, WrongKeyError
 from sessync.ops.status import read_status
@@ -217,7 +217,8 @@ def _hooks(host: Host) -> Finding:
     if not installed:
         return Finding(Level.WARNING, "None are installed.", remedy)
     if missing := [event for event in EVENTS if event not in installed]:
-        return Finding(Level.FAILED, f"There is none for {', '.join(missing)}.", remedy)
+        level = Level.FAILED if set(missing) & set(NEEDED_EVENTS) else Level.WARNING
+        return Finding(level, f"There is none for {', '.join(missing)}.", remedy)
     for program in {Path(shlex.split(command)[0]) for command in installed.values()}:
         if not os.access(program, os.X_OK):
             return Finding(Level.FAILED, f"They run {program}, which is gone.", remedy)

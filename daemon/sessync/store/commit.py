@@ -13,6 +13,7 @@ from sessync.claude.files import is_logical_path
 from sessync.claude.summary import MARK_BYTES, Summary
 from sessync.errors import DamagedError, NewerDataError
 from sessync.remap.origin import Origin
+from sessync.store.left import Left
 
 FORMAT = 1
 ROOT = "root"
@@ -58,6 +59,7 @@ class Header(msgspec.Struct, frozen=True, omit_defaults=True):
     ref: str = ""
     memory: str = ""
     """The memory that the session used."""
+    left: Left | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,62 +3,58 @@
 import os
 import subprocess
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
-import msgspec
-
-from sessync.claude.entries import load
-from sessync.claude.files import ClaudeDir
-from sessync.errors import NoSuchSessionError, SessyncError, UsageError
+from sessync.claude.files import ClaudeDir, is_session_id
+from sessync.claude.hook_settings import FLUSH_EVENTS
+from sessync.errors import NoSuchSessionError, SessyncError, UsageError, local_file_error
 from sessync.remap.note import note_for
+from sessync.service.agent.event import Event, Reply, read_event
 from sessync.settings import Settings
 
 MIRRORED = "SESSYNC_MIRRORED"
 """Set for the child of ``sessync run``, which does the mirroring itself."""
-LOOK_SECONDS = 3
-
-
-class _Event(msgspec.Struct, frozen=True):
-    hook_event_name: str
-    session_id: str
-    transcript_path: str
-    cwd: str
-    source: str = ""
 
 
 def answer(
     payload: bytes, settings: Callable[[], Settings], flusher: Sequence[str]
 ) -> dict[str, object] | None:
     """The JSON to give Claude, if any. ``flusher`` is a command that takes a session's id."""
-    try:
-        event = msgspec.convert(load(payload), _Event)
-    except ValueError:
-        raise UsageError("This command takes a hook event from Claude Code on stdin.") from None
+    event = read_event(payload)
     if event.hook_event_name == "SessionStart":
-        return _note(event)
+        return _start(event, settings).as_json(event)
     if MIRRORED in os.environ:
         return None
     if event.hook_event_name == "UserPromptSubmit":
-        return _warning(settings(), event.session_id)
-    if event.hook_event_name in ("Stop", "SessionEnd"):
+        from sessync.service.agent.speaking import before_prompt
+
+        return before_prompt(settings(), event).as_json(event)
+    if event.hook_event_name in FLUSH_EVENTS:
         _detach([*flusher, "--", event.session_id])
     return None
 
 
 def flush_quietly(settings: Settings, session_id: str) -> None:
-    """Through the daemon if one listens, else here. Nobody is watching, so failures are kept."""
+    """Through the daemon if one listens, else here. Nobody is watching, so failures are kept.
+
+    Without a daemon, the sessions that earlier flushes failed to send are tried again.
+    """
     from sessync.service import client
     from sessync.sync.local.batch import catch_expected, record
+    from sessync.sync.local.facts import FAILURE
     from sessync.sync.local.host import Host
-    from sessync.sync.local.scan import pending
+    from sessync.sync.local.scan import as_pending
     from sessync.sync.push.flush import flush
 
     def send() -> None:
         # A daemon's failure is not tried again here, where its key or its ref may be missing.
-        if client.call(settings, "POST", "/v1/flush", {"session_id": session_id}) is None:
-            host = Host(settings)
-            folders = [copy.folder for copy in host.claude.copies_of(session_id)]
-            flush(host, lambda: (i for i in pending(host, folders) if i.local.id == session_id))
+        if client.call(settings, "POST", "/v1/flush", {"session_id": session_id}) is not None:
+            return
+        host = Host(settings)
+        ids = filter(is_session_id, {session_id, *host.db.facts(FAILURE)})
+        copies = [copy for name in ids for copy in host.claude.copies_of(name)]
+        if error := catch_expected(lambda: flush(host, lambda: as_pending(host, copies))):
+            record(host, session_id, error)
+            raise error
 
     # A session that was closed before its first prompt has no transcript.
     error = catch_expected(send) if ClaudeDir(settings.claude_dir).copies_of(session_id) else None
@@ -67,33 +63,21 @@ def flush_quietly(settings: Settings, session_id: str) -> None:
         record(Host(settings), "", error)
 
 
-def _note(event: _Event) -> dict[str, object] | None:
-    project = os.environ.get("CLAUDE_PROJECT_DIR", event.cwd)
-    note = note_for(Path(event.transcript_path), project, compacted=event.source == "compact")
-    if note is None:
-        return None
-    return {"hookSpecificOutput": {"hookEventName": "SessionStart", "additionalContext": note}}
+def _start(event: Event, settings: Callable[[], Settings]) -> Reply:
+    """The note needs no settings, so it is given even where they are broken."""
+    is_compacted, is_mirrored = event.source == "compact", MIRRORED in os.environ
+    note = note_for(event.transcript, event.project, compacted=is_compacted)
+    reply = Reply(to_model=[note] if note else [])
+    if is_compacted:
+        return reply
+    from sessync.service.agent.speaking import at_start
 
-
-def _warning(settings: Settings, session_id: str) -> dict[str, object] | None:
-    """A ``systemMessage`` is shown to the person, and not to the model."""
-    from sessync.sync.local.host import Host
-    from sessync.sync.pull.remote_changes import hosts_that_went_on
-    from sessync.system.threads import spawn
-
-    look = spawn("look", lambda: hosts_that_went_on(Host(settings), session_id))
     try:
-        names = look.result(LOOK_SECONDS)
-    except (SessyncError, OSError):  # A timeout is one.
-        return None
-    if not names:
-        return None
-    others = ", ".join("".join(filter(str.isprintable, name))[:100] for name in names)
-    return {
-        "systemMessage": f"sessync: this session has gone on at {others}, and this copy lacks "
-        "those turns. What you add here is kept as a fork. To get the other side as a second "
-        f"session, exit and run `sessync restore {session_id}`."
-    }
+        at_start(settings(), event, reply, is_mirrored=is_mirrored)
+    except (SessyncError, OSError) as error:
+        cause = local_file_error(error) if isinstance(error, OSError) else error
+        reply.to_person += [] if is_mirrored else [f"The hooks can't mirror. {cause}"]
+    return reply
 
 
 def _detach(command: Sequence[str]) -> None:

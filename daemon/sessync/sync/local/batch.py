@@ -87,7 +87,10 @@ def record(
     host: Host, subject: str, error: SessyncError | None, topic: Fact[Failure] = FAILURE
 ) -> None:
     """Keep a session's result for ``status``. An empty subject stands for the store as a whole."""
-    failure = Failure(host.clock(), str(error)) if error else None
+    failure = None
+    if error:
+        now, before = host.clock(), host.db.get_fact(topic.of(subject))
+        failure = Failure(now, str(error), (before.since or before.time) if before else now)
     host.db.set_fact(topic.of(subject), failure)
     if failure:
         log.debug("failed", id=subject, error=failure.message)

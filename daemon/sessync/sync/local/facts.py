@@ -25,6 +25,8 @@ class Fact(Generic[T]):
 class Failure(msgspec.Struct, frozen=True):
     time: float
     message: str
+    since: float = 0
+    """When the run of failures began. Version 0.1 leaves it out."""
 
 
 STORE_ID = Fact("host", str, "store")

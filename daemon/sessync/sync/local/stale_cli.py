@@ -1,12 +1,14 @@
-"""Notice a CLI that loaded its transcript just before a fast-forward replaced it."""
+"""Notice a CLI that goes on from the transcript as it was before a fast-forward replaced it."""
 
 import enum
-import os
+import itertools
 from pathlib import Path
 
 from sessync.claude.entries import MAX_LINE_BYTES, parse, read_entries
 from sessync.sync.local.session_state import Pulled
-from sessync.system.files import CHUNK_BYTES, chunks, open_own
+from sessync.system.files import open_own
+
+_MAX_LEAVES = 256
 
 
 class Continues(enum.Enum):
@@ -16,25 +18,37 @@ class Continues(enum.Enum):
 
 
 def continuation(transcript: Path, pulled: Pulled) -> Continues:
-    """Say which conversation the lines that were appended since a fast-forward go on from."""
+    """Say which conversation the lines that were appended since a fast-forward go on from.
+
+    Bookkeeping that hangs from the old one, such as a held prompt's line, decides nothing: the CLI
+    may yet reload. A message decides, and so does the line that names the leaf to resume from.
+    """
+    old = set(pulled.leaves)
     with open_own(transcript) as file:
         file.seek(pulled.size)
-        parents = (entry.parent_uuid or entry.leaf_uuid for entry in read_entries(file))
-        if (parent := next(filter(None, parents), None)) is None:
-            return Continues.NOT_YET_KNOWN
-    return Continues.FROM_OLD_TIP if parent in pulled.leaves else Continues.FROM_PULLED_TIP
+        for entry in read_entries(file):
+            if not (parent := entry.parent_uuid or entry.logical_parent_uuid or entry.leaf_uuid):
+                continue
+            if parent not in old:
+                return Continues.FROM_PULLED_TIP
+            if entry.is_message or not entry.uuid:
+                return Continues.FROM_OLD_TIP
+            old.add(entry.uuid)
+    return Continues.NOT_YET_KNOWN
 
 
-def leaves_of(transcript: Path) -> tuple[str, ...]:
-    """What a CLI that has loaded this file may go on from: its last message and later entries."""
-    found: list[str] = []
+def leaves_of(transcript: Path, message: str) -> dict[str, bytes]:
+    """What a CLI whose last message has this uuid may go on from, as lines by their uuids.
+
+    Those are the message, and the bookkeeping that hangs from it.
+    """
+    found: dict[str, bytes] = {}
     with open_own(transcript) as file:
-        size = file.seek(0, os.SEEK_END)
-        for window in (CHUNK_BYTES, MAX_LINE_BYTES):
-            found.clear()
-            for line in reversed(b"".join(chunks(file, max(0, size - window), size)).split(b"\n")):
-                if (entry := parse(line)) and entry.uuid:
-                    found.append(entry.uuid)
-                    if entry.is_message:
-                        return tuple(found[:32] + found[-1:])
-    return tuple(found[:32])
+        lines, name = iter(lambda: file.readline(MAX_LINE_BYTES), b""), message.encode()
+        for line in itertools.dropwhile(lambda line: name not in line, lines):
+            if (entry := parse(line)) and entry.uuid and len(found) < _MAX_LEAVES:
+                parent = entry.parent_uuid or entry.logical_parent_uuid
+                hangs_on = not entry.is_message and (parent in found or not parent)
+                if entry.uuid == message or hangs_on:
+                    found[entry.uuid] = line
+    return found

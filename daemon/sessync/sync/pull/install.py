@@ -32,6 +32,7 @@ from sessync.sync.local.session_state import LastRestore, Pulled, SessionState, 
 from sessync.sync.local.staging import Staging
 from sessync.sync.local.stale_cli import leaves_of
 from sessync.sync.pull.inherited import stage_inherited
+from sessync.sync.pull.open_window import NotAnExtensionError, Window, last_shared, lines_to_carry
 from sessync.sync.pull.plan import Install
 from sessync.system.files import CHUNK_BYTES, chunks, make_durable, open_own
 
@@ -45,7 +46,9 @@ class Installation:
         objects: SessionObjects,
         action: Install,
         rules: tuple[tuple[str, str], ...],
+        window: Window | None = None,
     ) -> None:
+        self._window = window
         self._host, self._objects, self._action, self._rules = host, objects, action, rules
         self._target, self._old, self._before = action.target, action.old, action.before
         self._generation = action.old.generation if action.old else host.db.generation()
@@ -153,8 +156,13 @@ class Installation:
         ]
 
         state = self._new_state(files, ref)
-        require_closed(host.settings.claude_dir, target.local.id, force=force)
+        if self._window:
+            self._fit_for_window(moves.get(TRANSCRIPT))
+        but_for = self._window.pid if self._window else None
+        require_closed(host.settings.claude_dir, target.local.id, force=force, but_for=but_for)
         self._require_unchanged()
+        if self._window:
+            self._window.before_replacing()
         # From here a crash leaves a mix of versions, which the next push sorts out.
         base = old if old and old.local == target.local else state
         host.db.save(replace(base, needs_compare=True))
@@ -172,6 +180,18 @@ class Installation:
                 files[logical] = replace(files[logical], stamp=stamp_of(info))
         staging.sync_folders()
         return save_stamped(host, state.with_stored(files=files))
+
+    def _fit_for_window(self, staged: Path | None) -> None:
+        """Add what an open CLI may go on from. The next push sends it as bookkeeping."""
+        old, branch = self._old, self._target.branch
+        if not old or not staged or old.summary.mark == branch.summary.mark:
+            raise SessionLiveError(f"Session {self._target.local.id} is open, and lacks no turn.")
+        if not self._action.stays:
+            raise NotAnExtensionError(f"Session {old.id} can't move while it is open. Close it.")
+        if carried := lines_to_carry(branch, old, self._host.claude.path(old.local), staged):
+            with open(staged, "ab") as output:
+                output.write(carried)
+            make_durable(staged)
 
     def _is_in_place(self, logical: str) -> bool:
         claude, old = self._host.claude, self._old
@@ -216,9 +236,10 @@ class Installation:
             said = with_newest_labels(old.summary, old.labels or Summary())
             card = old.card.owed(bool(old.card.objects) and said != branch.labelled)
         if old and self._action.stays and old.header and old.summary.mark != branch.summary.mark:
-            leaves = leaves_of(self._host.claude.path(old.local))
+            leaves = tuple(leaves_of(self._host.claude.path(old.local), old.summary.leaf))
             if branch.summary.leaf not in leaves:
-                pulled = Pulled(old.tip, leaves, files[TRANSCRIPT].size)
+                shared = last_shared(branch, old)
+                pulled = Pulled(shared.id if shared else old.tip, leaves, files[TRANSCRIPT].size)
         absorbed = tuple(sorted(other.tip.id for other in branch.absorbed))
         return SessionState(
             target.local.folder,

@@ -26,6 +26,7 @@ from sessync.sync.local.host import Host
 from sessync.sync.local.last_spoken import note_asked, put_first
 from sessync.sync.local.session_state import SessionState
 from sessync.sync.memory.bindings import restore_memory
+from sessync.sync.pull.checkout_difference import LAST_SAW
 from sessync.sync.pull.install import Installation
 from sessync.sync.pull.local_copies import (
     Whereabouts,
@@ -34,6 +35,7 @@ from sessync.sync.pull.local_copies import (
     pushed_copies,
     remove_copy,
 )
+from sessync.sync.pull.open_window import Window
 from sessync.sync.pull.plan import (
     Action,
     Choice,
@@ -45,9 +47,6 @@ from sessync.sync.pull.plan import (
     plan_restore,
 )
 from sessync.system.files import is_file_name
-
-OTHER_COMMIT = "The session last saw"
-"""How the warning starts that the checkout is on another branch or commit."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +62,7 @@ class Request:
     index: Whereabouts | None = None
     is_batched: bool = False
     """The caller brings the memory and calls ``put_first``, once for many sessions."""
+    window: Window | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -218,14 +218,17 @@ class _Restore:
         """Carry out one action, and return its warnings. A dry run only checks that it could."""
         host, request, warnings = self._host, self._request, list[str]()
         if isinstance(action, Install):
-            require_closed(host.claude.root, action.target.local.id, force=request.force)
+            local_id, window = action.target.local.id, request.window
+            window = window if window and window.local_id == local_id else None
+            but_for = window.pid if window else None
+            require_closed(host.claude.root, local_id, force=request.force, but_for=but_for)
         if request.dry_run:
             return warnings
         if isinstance(action, Remove):
             remove_copy(host, action.copy, keeping=action.keeping, force=request.force)
             return warnings
         if isinstance(action, Install):
-            installation = Installation(host, self._objects, action, request.locator.rules)
+            installation = Installation(host, self._objects, action, request.locator.rules, window)
             state, warnings = installation.run(ref=request.ref, force=request.force)
         else:
             state = structs.replace(action.old, wants_pull=False, ref=request.ref or action.old.ref)
@@ -254,7 +257,7 @@ def _checkout_warnings(source: Origin, here: Origin) -> list[str]:
     if here.head and (branch_differs or source.head not in ("", here.head)):
         was, now = (" at ".join(filter(None, [o.branch, o.head[:8]])) for o in (source, here))
         reason = "Restoring alone doesn't change the working tree."
-        return [f"{OTHER_COMMIT} {was}, and this checkout is on {now}. {reason}"]
+        return [f"{LAST_SAW} {was}, and this checkout is on {now}. {reason}"]
     return []
 
 

@@ -11,11 +11,13 @@ from sessync.claude.summary import Summarizer
 from sessync.remap.filters import is_synced
 from sessync.remap.origin import describe
 from sessync.store.commit import Header, Record
+from sessync.store.left import Left, left_by
 from sessync.store.objects import Node
 from sessync.store.writer import CommitWriter, before_root
 from sessync.sync.local.file_state import FileState
 from sessync.sync.local.host import Host
 from sessync.sync.local.session_state import SessionState
+from sessync.sync.local.uncommitted import uncommitted_edits
 from sessync.sync.memory import bindings as memory
 from sessync.sync.push.observe import Observed
 from sessync.sync.push.origin import with_lost_repository
@@ -24,6 +26,8 @@ from sessync.system.files import CHUNK_BYTES, open_own
 
 _STILL_SECONDS = 2
 _RECENT_SECONDS = 600
+_GIT_SECONDS = 0.5
+"""How long a live commit waits for ``git status``. A final one waits four times as long."""
 
 
 class ExcludedError(Exception):
@@ -36,6 +40,7 @@ class Upload:
     def __init__(self, host: Host, base: Base, seen: Observed, *, final: bool) -> None:
         self._host, self._base, self._seen, self._final = host, base, seen, final
         self.sent_bytes = 0
+        self._edits: dict[str, str] | None = None
         state = base.state
         self._summarizer = Summarizer(
             base.cut.summary if base.cut else state.summary,
@@ -122,7 +127,7 @@ class Upload:
             origin = replace(origin, branch=summary.git_branch, head="")
         if not is_synced(host.settings, origin):
             raise ExcludedError
-        return replace(
+        header = replace(
             header,
             session=state.session,
             origin=origin,
@@ -130,6 +135,21 @@ class Upload:
             ref=state.ref,
             memory=memory.bind(host, origin, ref=state.ref),
         )
+        plain = left_by(replace(header, left=None))
+        left = self._left(header, plain)
+        return replace(header, left=None if left == plain else left)
+
+    def _left(self, header: Header, plain: Left) -> Left:
+        """Bookkeeping keeps what the last message left. A turn's end adds the uncommitted edits."""
+        origin, summary, before = header.origin, header.summary, self._base.state.header
+        if before and before.summary.mark == summary.mark:
+            return left_by(before)
+        is_recent = abs(self._host.clock() - summary.activity / 1000) < _RECENT_SECONDS
+        if not (summary.turn_ended and is_recent and origin.head):
+            return plain
+        if self._edits is None:
+            self._edits = uncommitted_edits(origin.top, _GIT_SECONDS * (4 if self._final else 1))
+        return replace(plain, edits=self._edits)
 
 
 def _after(state: SessionState, commit: Node, sent: dict[str, FileState | None]) -> SessionState:

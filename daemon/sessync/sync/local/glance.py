@@ -1,0 +1,93 @@
+"""Read how the sync stands from the state database, without changing it or loading the sync.
+
+Claude's status line asks often, and importing ``Database`` takes longer than the answer may.
+"""
+
+import contextlib
+import glob
+import os
+import socket
+import sqlite3
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+
+from sessync.settings import Settings
+from sessync.sync.local.state_dir import socket_in, state_directory
+
+
+class Failing(msgspec.Struct, frozen=True):
+    """A ``facts.Failure``."""
+
+    time: float
+    message: str
+    since: float = 0
+
+
+class _File(msgspec.Struct):
+    size: int = 0
+
+
+class _Row(msgspec.Struct):
+    """Those fields of a ``SessionState`` that say how much is stored."""
+
+    session: str
+    files: dict[str, _File] = {}
+    deleted: bool = False
+    wants_pull: bool = False
+
+
+@dataclass(slots=True)
+class Glance:
+    has_daemon: bool
+    failures: list[Failing] = field(default_factory=list)
+    """Of any push, and of this session's pull."""
+    stored_bytes: int | None = None
+    """Of the transcript. ``None`` for a session that has no state."""
+    is_deleted: bool = False
+    wants_pull: bool = False
+    is_forked: bool = False
+    is_held: bool = False
+    """Its window has yet to reload after a catch-up."""
+
+
+def glance(settings: Settings, transcript: Path) -> Glance:
+    """State that is missing or can't be read counts as empty."""
+    folder = state_directory(settings)
+    seen = Glance(_listens(socket_in(folder)))
+    address = f"{(folder / 'state.db').as_uri()}?mode=rw"  # A log can't always be read with `ro`.
+    with (
+        contextlib.suppress(sqlite3.Error, ValueError),
+        contextlib.closing(sqlite3.connect(address, timeout=1, uri=True)) as db,
+    ):
+        _read(db, settings, transcript, seen)
+    return seen
+
+
+def _read(db: sqlite3.Connection, settings: Settings, transcript: Path, seen: Glance) -> None:
+    session = local_id = transcript.stem
+    query = "SELECT tracked FROM sessions WHERE id = ? ORDER BY folder = ? DESC LIMIT 1"
+    for (tracked,) in db.execute(query, (local_id, transcript.parent.name)):
+        row = msgspec.msgpack.decode(tracked, type=_Row)
+        session, seen.is_deleted, seen.wants_pull = row.session, row.deleted, row.wants_pull
+        seen.stored_bytes = row.files.get("transcript.jsonl", _File()).size
+    query = "SELECT topic, subject, value FROM facts WHERE topic = 'failure' OR subject IN (?, ?)"
+    for topic, subject, value in db.execute(query, (session, local_id)):
+        seen.is_forked |= topic == "fork"
+        seen.is_held |= (topic, subject) == ("held", local_id)
+        if topic in ("failure", "pull-failure") and _is_still_here(settings, subject):
+            seen.failures.append(msgspec.msgpack.decode(value, type=Failing))
+
+
+def _is_still_here(settings: Settings, subject: str) -> bool:
+    """Nothing clears the failure of a session whose transcript has gone."""
+    if not subject or subject.startswith("memory:"):
+        return True
+    return any(settings.claude_dir.glob(f"projects/*/{glob.escape(subject)}.jsonl"))
+
+
+def _listens(address: Path) -> bool:
+    with socket.socket(socket.AF_UNIX) as caller:
+        caller.settimeout(1)
+        return caller.connect_ex(os.fspath(address)) == 0
