@@ -27,9 +27,12 @@ from sessync.sync.local import batch
 from sessync.sync.local.database import Database
 from sessync.sync.local.scan import as_pending
 from sessync.sync.pull.follow import Follower
+from sessync.sync.pull.open_window import Window, go_on_from
+from sessync.sync.pull.remote_changes import catch_up, look_for_news
 from sessync.sync.push import session, upload
 from sessync.sync.push.flush import flush
 from sessync.sync.push.plan import Mode
+from tests.support.desk import claim
 from tests.support.world import (
     SESSION,
     Crash,
@@ -75,7 +78,7 @@ class Simulation(RuleBasedStateMachine):
         """Messages that the CLI itself has removed from a transcript."""
         self.once_held = collections.defaultdict(set)
         self.followers = {}
-        self.last_said = None
+        self.last_said = self.window = None
         self.may_fork = self.may_be_deleted = False
 
     @initialize(encrypted=st.booleans(), tiny=st.booleans(), shared=st.booleans())
@@ -121,6 +124,48 @@ class Simulation(RuleBasedStateMachine):
     def talk_on_two_hosts(self, host, then):
         self.talk(host, "user", "sync")
         self.talk((host + 1) % 3, "user", then)
+
+    @rule(
+        host=HOSTS,
+        then=st.sampled_from(["reload", "override", "close"]),
+        keeps_books=st.booleans(),
+        fault=st.none() | st.tuples(st.integers(1, 30), st.sampled_from(["crash", "fail"])),
+    )
+    def prompt_in_a_stale_window(self, host, then, keeps_books, fault):
+        """The one time that a live transcript is replaced."""
+        peer, other = self.peers[host], (host + 1) % 3
+        self.talk(host, "assistant", "sync")
+        loaded = leaf = f"uuid-{self.last_said}"
+        self._act(self.peers[other], "restore")
+        self.talk(other, "user", "sync")
+        pulled = f"uuid-{self.last_said}"
+        if keeps_books:
+            leaf = self._hang_a_line(peer, leaf)
+        held, before = [], peer.read()
+        self.window = Window(SESSION, os.getpid(), lambda: held.append(True))
+        pid_file = claim(peer.settings.claude_dir, SESSION)
+        self._act(peer, "catch_up", fault)
+        pid_file.unlink()
+        if peer.read() == before:
+            return
+        assert held, "replaced under a prompt that went ahead"
+        uuids = {entry.get("uuid") for entry in entries(peer.read())}
+        assert {leaf, loaded} <= uuids, "the window's parent is gone"
+        leaf = self._hang_a_line(peer, leaf)
+        self._act(peer, "live")
+        if then == "reload":
+            last = [entry["uuid"] for entry in entries(peer.read()) if "message" in entry][-1]
+            peer.append(self._message(peer, "user", SESSION, parent=last))
+        elif then == "override":
+            go_on_from(peer.path(), loaded)
+            peer.append(self._message(peer, "user", SESSION, parent=leaf))
+            self.may_fork = True
+            self._act(peer, "sync")
+            if pulled in uuids and not fault and not self.may_be_deleted:
+                assert len(self.world.forks()) > 1, "a fork was hidden"
+        else:
+            peer.append(peer.line("last-prompt", leafUuid=leaf))
+            self._act(peer, "restore")
 
     @rule(host=HOSTS)
     def continue_a_sibling(self, host):
@@ -267,10 +312,16 @@ class Simulation(RuleBasedStateMachine):
             action = "sync" if side == 2 else "compact"
             self._act(author, action, (at, lambda: self._act(peer, how)))
 
-    def _message(self, peer, role, session):
+    def _hang_a_line(self, peer, parent):
+        """Append bookkeeping that is part of the CLI's chain, and return its uuid."""
+        name = f"system-{next(self.world.numbers)}"
+        peer.append(peer.line("system", uuid=name, parentUuid=parent))
+        return name
+
+    def _message(self, peer, role, session, parent=None):
         self.may_fork |= self.last_said not in (None, *peer.said(session))
         self.last_said = str(next(self.world.numbers))
-        return peer.message(role, self.last_said, session)
+        return peer.message(role, self.last_said, session, parent)
 
     def _say(self, peer, role, session=SESSION):
         peer.append(self._message(peer, role, session), session)
@@ -331,6 +382,12 @@ class Simulation(RuleBasedStateMachine):
     def _restore(self, peer):
         result = peer.restore()
         peer.project = type(peer.project)(result.cwd or peer.project)
+
+    def _catch_up(self, peer):
+        news = look_for_news(peer.host, peer.local())
+        if news and news.is_behind:
+            with contextlib.suppress(SessionLiveError):
+                catch_up(peer.host, news, self.window)
 
     def _compact(self, peer):
         compact.compact(peer.host)[1].raise_failure("compacted")

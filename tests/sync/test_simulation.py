@@ -9,9 +9,10 @@ from hypothesis.stateful import run_state_machine_as_test
 
 from sessync.errors import DamagedError
 from sessync.store import packing
+from sessync.sync.local.stale_cli import Continues
 from sessync.sync.pull import local_copies
 from sessync.sync.pull.install import Installation
-from sessync.sync.push import find_base, session
+from sessync.sync.push import find_base, observe, session
 from sessync.sync.push.session import Pushed
 from tests.sync.simulation import Simulation
 from tests.sync.wider_simulation import WiderSimulation
@@ -63,6 +64,10 @@ def delete_packed_objects_by_depth(patch):
     patch.setattr(packing, "_replace", by_depth)
 
 
+def take_a_held_prompts_line_for_a_message(patch):
+    patch.setattr(observe, "continuation", lambda *_: Continues.FROM_OLD_TIP)
+
+
 def search(machine):
     options = settings(
         max_examples=2000,
@@ -100,6 +105,10 @@ def play(steps):
         (
             let_a_shrunken_file_replace_the_tip,
             [("talk", 0, "user", "sync"), ("rewrite", 0, "empty"), ("act", 0, "sync")],
+        ),
+        (
+            take_a_held_prompts_line_for_a_message,
+            [("prompt_in_a_stale_window", 0, "reload", True, None)],
         ),
         (
             delete_packed_objects_by_depth,

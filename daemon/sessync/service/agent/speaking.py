@@ -42,7 +42,7 @@ def at_start(settings: Settings, event: Event, reply: Reply, *, is_mirrored: boo
     if differs := _checkout_difference(host, local, event.cwd):
         reply.to_person.append(differs)
         reply.to_model.append(
-            f"[sessync] {differs} Work that this conversation describes may be missing here: read "
+            f"[sessync] {differs} Work that this conversation describes may be missing there: read "
             "files again before you rely on them."
         )
 
@@ -77,4 +77,5 @@ def _checkout_difference(host: Host, local: LocalSession, cwd: str) -> str | Non
     if not (state := host.db.get(local)) or not state.header:
         return None
     left = left_by(state.header)
-    return None if left.is_on(describe(host.settings, "")) else difference(left, cwd)
+    here = describe(host.settings, "")
+    return None if left.is_on(here) else difference(left, cwd, here.host)

@@ -12,8 +12,9 @@ from sessync.claude.files import LocalSession
 from sessync.errors import SessionLiveError, SessyncError
 from sessync.service.agent.event import Event, Reply
 from sessync.sync.local.facts import Fact
+from sessync.sync.local.glance import Hold
 from sessync.sync.local.host import Host
-from sessync.sync.pull.open_window import NotAnExtensionError, Window
+from sessync.sync.pull.open_window import NotAnExtensionError, Window, go_on_from
 from sessync.sync.pull.remote_changes import News, catch_up, look_for_news, report
 from sessync.system.files import CHUNK_BYTES, chunks, open_own
 from sessync.system.threads import spawn
@@ -23,18 +24,7 @@ CATCH_UP_SECONDS = 3
 _RENAMING_SECONDS = 2
 """The three together stay under the hook's timeout."""
 _FROM_THE_CLI = ("<task-notification>", "<teammate-message", "<channel ")
-
-
-class _Held(msgspec.Struct, frozen=True):
-    """A window's last held prompt, until the window reloads or sends it again."""
-
-    pid: int
-    prompt_digest: bytes
-    hosts: list[str]
-    can_reload: bool
-
-
-_HELD = Fact("held", _Held)
+_HELD = Fact("held", Hold)
 
 
 def forget_hold(host: Host, local_id: str, pid: int) -> None:
@@ -66,13 +56,15 @@ def on_prompt(host: Host, local: LocalSession, event: Event, pid: int | None) ->
         if may_hold and digest != held.prompt_digest:
             host.db.set_fact(fact, msgspec.structs.replace(held, prompt_digest=digest))
             return _holding(held, local.id)
+        if held.can_reload:
+            go_on_from(host.claude.path(local), held.leaf)
         host.db.clear_fact(fact)
         return _warning(held.hosts, local.id)
     if not (news := _look(host, local)):
         return Reply()
     is_first_word = report(host, news)
     if pid and may_hold and news.is_behind:
-        held = _Held(pid, digest, news.hosts, can_reload=True)
+        held = Hold(pid, digest, news.hosts, news.own_leaf, can_reload=True)
         if held := _CatchUp(host, local.id, held).run(news):
             return _holding(held, local.id)
         is_first_word = True
@@ -82,12 +74,12 @@ def on_prompt(host: Host, local: LocalSession, event: Event, pid: int | None) ->
 class _CatchUp:
     """One try. Once it is given up, the thread that it leaves behind may replace nothing."""
 
-    def __init__(self, host: Host, local_id: str, held: _Held) -> None:
+    def __init__(self, host: Host, local_id: str, held: Hold) -> None:
         self._host, self._local_id, self._held = host, local_id, held
         self._decided = threading.Lock()
         """Taken for good by the first to come: the restore to go on, or the hook to give up."""
 
-    def run(self, news: News) -> _Held | None:
+    def run(self, news: News) -> Hold | None:
         """The hold that is now in force. ``None`` lets the prompt go ahead in the old file."""
         window = Window(self._local_id, self._held.pid, self._before_replacing)
         job = spawn("catch-up", lambda: catch_up(self._host, news, window))
@@ -128,7 +120,7 @@ def _digest(prompt: str) -> bytes:
     return hashlib.sha256(prompt.strip().encode(errors="replace")).digest()
 
 
-def _holding(held: _Held, local_id: str) -> Reply:
+def _holding(held: Hold, local_id: str) -> Reply:
     how = f"clear the input with Ctrl-U and type /resume {local_id} (Ctrl-Y brings it back)"
     if not held.can_reload:
         how = f"exit and run `sessync resume {local_id}`"

@@ -27,12 +27,14 @@ def describe_session(settings: Settings, transcript: Path) -> str:
     seen = glance(settings, transcript)
     if trouble := find_trouble(settings, seen):
         return f"{trouble.name}, see `sessync doctor`"
-    if seen.is_held:
+    if seen.hold and seen.hold.can_reload:
         return f"behind, type /resume {transcript.stem}"
+    if seen.hold:
+        return f"behind, exit and run `sessync resume {transcript.stem}`"
     if seen.is_deleted:
         return "deleted from the store"
     if seen.is_forked:
-        return "forked"
+        return "forked, see `sessync status`"
     if seen.wants_pull:
         return "changed elsewhere"
     try:

@@ -15,7 +15,7 @@ class Trouble:
     name: str
     """A few words, which stay the same while it lasts."""
     line: str
-    """The cause and the remedy."""
+    """The cause and the remedy. It names the host, since other hosts show a transcript's again."""
 
 
 def find_trouble(settings: Settings, seen: Glance) -> Trouble | None:
@@ -26,7 +26,10 @@ def find_trouble(settings: Settings, seen: Glance) -> Trouble | None:
         cause = plain(latest.message.partition("\nNot sent:")[0])[:400]
         then = "The daemon then goes on by itself" if seen.has_daemon else "Then run `sessync sync`"
         since = age(began).removesuffix(" ago")
-        return Trouble("not mirroring", f"Mirroring has been failing for {since}. {cause} {then}.")
+        return Trouble(
+            "not mirroring",
+            f"Mirroring on {settings.host} has been failing for {since}. {cause} {then}.",
+        )
     if seen.has_daemon:
         return None
     from sessync.service.setup.managers import service_for
@@ -36,7 +39,7 @@ def find_trouble(settings: Settings, seen: Glance) -> Trouble | None:
         return None
     return Trouble(
         "daemon stopped",
-        "The daemon isn't running, so other hosts' work doesn't arrive, and this one's is sent "
-        f"only when a turn ends. `sessync service install` starts it again. Its log is in "
-        f"{service.where_logs_are}.",
+        f"The daemon on {settings.host} isn't running, so other hosts' work doesn't arrive, and "
+        "this one's is sent only when a turn ends. `sessync service install` starts it again. "
+        f"Its log is in {service.where_logs_are}.",
     )

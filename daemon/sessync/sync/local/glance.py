@@ -25,6 +25,18 @@ class Failing(msgspec.Struct, frozen=True):
     since: float = 0
 
 
+class Hold(msgspec.Struct, frozen=True):
+    """A window's last held prompt, until the window reloads or sends it again."""
+
+    pid: int
+    prompt_digest: bytes
+    hosts: list[str]
+    leaf: str
+    """The last message that the window has."""
+    can_reload: bool
+    """Its transcript was replaced."""
+
+
 class _File(msgspec.Struct):
     size: int = 0
 
@@ -48,8 +60,7 @@ class Glance:
     is_deleted: bool = False
     wants_pull: bool = False
     is_forked: bool = False
-    is_held: bool = False
-    """Its window has yet to reload after a catch-up."""
+    hold: Hold | None = None
 
 
 def glance(settings: Settings, transcript: Path) -> Glance:
@@ -75,7 +86,8 @@ def _read(db: sqlite3.Connection, settings: Settings, transcript: Path, seen: Gl
     query = "SELECT topic, subject, value FROM facts WHERE topic = 'failure' OR subject IN (?, ?)"
     for topic, subject, value in db.execute(query, (session, local_id)):
         seen.is_forked |= topic == "fork"
-        seen.is_held |= (topic, subject) == ("held", local_id)
+        if (topic, subject) == ("held", local_id):
+            seen.hold = msgspec.msgpack.decode(value, type=Hold)
         if topic in ("failure", "pull-failure") and _is_still_here(settings, subject):
             seen.failures.append(msgspec.msgpack.decode(value, type=Failing))
 

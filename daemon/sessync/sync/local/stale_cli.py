@@ -21,7 +21,7 @@ def continuation(transcript: Path, pulled: Pulled) -> Continues:
     """Say which conversation the lines that were appended since a fast-forward go on from.
 
     Bookkeeping that hangs from the old one, such as a held prompt's line, decides nothing: the CLI
-    may yet reload. A message decides, and so does the line that names the leaf to resume from.
+    may yet reload. A message decides, and so does a line that names it as the one to resume.
     """
     old = set(pulled.leaves)
     with open_own(transcript) as file:
@@ -29,11 +29,12 @@ def continuation(transcript: Path, pulled: Pulled) -> Continues:
         for entry in read_entries(file):
             if not (parent := entry.parent_uuid or entry.logical_parent_uuid or entry.leaf_uuid):
                 continue
-            if parent not in old:
-                return Continues.FROM_PULLED_TIP
-            if entry.is_message or not entry.uuid:
+            if parent in old and entry.uuid and not entry.is_message:
+                old.add(entry.uuid)
+            elif parent in old:
                 return Continues.FROM_OLD_TIP
-            old.add(entry.uuid)
+            elif entry.uuid:
+                return Continues.FROM_PULLED_TIP
     return Continues.NOT_YET_KNOWN
 
 

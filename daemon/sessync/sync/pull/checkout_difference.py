@@ -17,15 +17,18 @@ _COMMIT = re.compile(r"[0-9a-f]{40,64}")
 _NAMED = 5
 
 
-def difference(left: Left, cwd: str) -> str | None:
-    """One sentence, or ``None`` if this checkout is on that branch and has all that work."""
+def difference(left: Left, cwd: str, host: str) -> str | None:
+    """One sentence, or ``None`` if this checkout is on that branch and has all that work.
+
+    It names this ``host``, since the transcript keeps it and other hosts show it again.
+    """
     checkout = find_checkout(cwd)
     if not checkout or not checkout.head:
         return None
     if not (parts := list(_differences(left, checkout))):
         return None
-    how = "; it ".join(parts)
-    return plain(f"This checkout isn't as the session left it on {left.host[:100]}: it {how}.")
+    there, how = left.host[:100], "; it ".join(parts)
+    return plain(f"The checkout on {host} isn't as the session left it on {there}: it {how}.")
 
 
 def _differences(left: Left, checkout: Checkout) -> Iterator[str]:

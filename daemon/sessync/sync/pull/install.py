@@ -188,10 +188,10 @@ class Installation:
             raise SessionLiveError(f"Session {self._target.local.id} is open, and lacks no turn.")
         if not self._action.stays:
             raise NotAnExtensionError(f"Session {old.id} can't move while it is open. Close it.")
-        if carried := lines_to_carry(branch, old, self._host.claude.path(old.local), staged):
-            with open(staged, "ab") as output:
-                output.write(carried)
-            make_durable(staged)
+        carried = lines_to_carry(branch, old, self._host.claude.path(old.local), staged)
+        with open(staged, "ab") as output:
+            output.write(carried)
+        make_durable(staged)
 
     def _is_in_place(self, logical: str) -> bool:
         claude, old = self._host.claude, self._old

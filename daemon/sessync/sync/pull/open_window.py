@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from sessync.claude.entries import MAX_LINE_BYTES, is_added
+from sessync.claude.entries import MAX_LINE_BYTES, encode, is_added
 from sessync.errors import SessionLiveError
 from sessync.store.branches import Branch
 from sessync.store.objects import Node
@@ -42,16 +42,29 @@ def last_shared(branch: Branch, old: SessionState) -> Node | None:
 
 
 def lines_to_carry(branch: Branch, old: SessionState, opened: Path, staged: Path) -> bytes:
-    """The bookkeeping that the CLI may go on from, and that the staged transcript lacks.
+    """What the staged transcript needs at its end, for the CLI to reload it or to go on without.
 
-    Raises ``NotAnExtensionError`` if the CLI couldn't go on in that transcript even so.
+    That is the bookkeeping which only the open one has, and a line that names the new leaf. Raises
+    ``NotAnExtensionError`` if the CLI couldn't go on in that transcript even so.
     """
     shared = last_shared(branch, old)
     if not shared or not _begin_alike(opened, staged, shared.header.summary.lines):
         raise NotAnExtensionError(f"Session {old.id} can't be updated while it is open. Close it.")
     present = leaves_of(staged, old.summary.leaf)
     own = leaves_of(opened, old.summary.leaf)
-    return b"".join(line for uuid, line in own.items() if uuid not in present)
+    carried = b"".join(line for uuid, line in own.items() if uuid not in present)
+    return carried + _leaf_line(old.id, branch.summary.leaf)
+
+
+def go_on_from(transcript: Path, leaf: str) -> None:
+    """Undo that line, for a CLI that doesn't reload. Else a later resume would hide its turns."""
+    with open_own(transcript, "ab") as file:
+        file.write(_leaf_line(transcript.stem, leaf))
+
+
+def _leaf_line(local_id: str, leaf: str) -> bytes:
+    """Of two branches in a file, the CLI loads the one that the last such line leads to."""
+    return encode({"type": "last-prompt", "leafUuid": leaf, "sessionId": local_id})
 
 
 def _begin_alike(one: Path, other: Path, count: int) -> bool:

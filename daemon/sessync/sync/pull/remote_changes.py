@@ -29,6 +29,8 @@ class News:
     is_behind: bool
     """A restore would put it in the copy's place. Otherwise it is the other side of a fork."""
     marks: list[bytes]
+    own_leaf: str
+    """The copy's last message."""
 
 
 def look_for_news(host: Host, local: LocalSession) -> News | None:
@@ -44,13 +46,13 @@ def look_for_news(host: Host, local: LocalSession) -> News | None:
     conversations = settled_conversations(objects)
     marks = [branch.summary.mark for branch in conversations]
     if ahead := _ahead_of(state, conversations):
-        return News(objects, [left_by(ahead.tip.header).host], True, marks)
+        return News(objects, [left_by(ahead.tip.header).host], True, marks, state.summary.leaf)
     here = describe(host.settings, "")
     known = {copy.summary.mark for copy in host.db.of_session(state.session)}
     known.update(host.db.get_fact(_REPORTED.of(state.session)) or ())
     others = (left_by(b.tip.header) for b in conversations if b.summary.mark not in known)
     hosts = {left.host for left in others if not left.is_on(here)}
-    return News(objects, sorted(hosts), False, marks) if hosts else None
+    return News(objects, sorted(hosts), False, marks, state.summary.leaf) if hosts else None
 
 
 def report(host: Host, news: News) -> bool:
