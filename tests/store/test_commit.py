@@ -83,7 +83,13 @@ def test_a_huge_header_is_refused():
 def plant(world, *records, **fields):
     objects = world.objects()
     (branch,) = load_conversations(objects)
-    fields = {"parent": branch.tip.id, "depth": 2, "origin": branch.tip.header.origin, **fields}
+    tip = branch.tip.header
+    fields = {
+        "parent": branch.tip.id,
+        "depth": 2,
+        "origin": tip.origin,
+        "memory": tip.memory,
+    } | fields
     objects.write(branch.tip.lineage, header(*records, **fields), [b"x"] * len(records))
 
 

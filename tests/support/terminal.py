@@ -7,6 +7,7 @@ import shlex
 import signal
 import subprocess
 import tempfile
+from itertools import pairwise
 from pathlib import Path
 
 import psutil
@@ -103,7 +104,7 @@ class Window(Terminal):
         lines = self.lines.splitlines()
         boxes = [
             line.removeprefix(_INPUT).strip()
-            for above, line in zip(lines, lines[1:], strict=False)
+            for above, line in pairwise(lines)
             if line.startswith(_INPUT) and above.startswith("─")
         ]
         return boxes[-1] if boxes else None

@@ -104,7 +104,9 @@ class WiderSimulation(Simulation):
     def talk_through_the_sdk(self, fault):
         with self.fresh_host() as service:
             place = str(service.project)
-            access = Access(service.settings, service.host.store, Caller(cwd=place, any_project=True))
+            access = Access(
+                service.settings, service.host.store, Caller(cwd=place, any_project=True)
+            )
             session = sdk.Session(access, folder_name(place), SESSION)
             loaded = session.read(session.find(), to_resume=True).main
             if not (uuids := [entry["uuid"] for entry in loaded if "uuid" in entry]):

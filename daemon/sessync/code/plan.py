@@ -87,9 +87,8 @@ def spared(here: State, work: Mapping[bytes, Difference], left_out: LeftOut) -> 
 def plan_files(files: Files) -> list[Change]:
     """The changes to make, with every folder above them. It raises if anything would be lost."""
     if taken := [path for path in files.wanted if paths.is_within(path, files.reserved)]:
-        raise InTheWayError(
-            f"The snapshot would write into git's, sessync's or Claude Code's own {paths.listed(taken)}"
-        )
+        owners = "git's, sessync's or Claude Code's"
+        raise InTheWayError(f"The snapshot would write into {owners} own {paths.listed(taken)}")
     after: dict[bytes, Entry | None] = {}
     for path, wanted in files.wanted.items():
         found = files.found[path]

@@ -12,7 +12,7 @@ from sessync.service.agent.status_line import describe_session
 from sessync.service.agent.trouble import find_trouble
 from sessync.sync.local.batch import record
 from sessync.sync.local.facts import PULL_FAILURE
-from sessync.sync.local.glance import glance
+from sessync.sync.local.quick_status import quick_status
 from tests.support.world import SESSION
 
 DOWN = StoreUnavailableError("The store is \x1b[2Jdown. Plug it in.\nNot sent: x.")
@@ -30,7 +30,7 @@ def fail(peer, subject="", *, ago, **options):
 
 
 def trouble(peer):
-    return find_trouble(peer.settings, glance(peer.settings, peer.path()))
+    return find_trouble(peer.settings, quick_status(peer.settings, peer.path()))
 
 
 def fire(peer, name, settings=None):

@@ -10,8 +10,8 @@ from sessync.service.agent.trouble import find_trouble
 from sessync.settings import Settings
 from sessync.store.left import left_by
 from sessync.sync.local.facts import Fact
-from sessync.sync.local.glance import glance
 from sessync.sync.local.host import Host
+from sessync.sync.local.quick_status import quick_status
 from sessync.sync.local.state_dir import state_directory
 from sessync.sync.pull.checkout_difference import LAST_SAW, difference
 
@@ -60,7 +60,7 @@ def before_prompt(settings: Settings, event: Event) -> Reply:
 
 def _trouble(settings: Settings, event: Event, *, is_start: bool) -> list[str]:
     """A line at each start, and before a prompt unless this session has had it lately."""
-    if not (trouble := find_trouble(settings, glance(settings, event.transcript))):
+    if not (trouble := find_trouble(settings, quick_status(settings, event.transcript))):
         return []
     db, now, key = Host(settings).db, time.time(), f"{event.session_id} {trouble.name}"
     told = {

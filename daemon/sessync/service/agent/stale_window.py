@@ -12,8 +12,8 @@ from sessync.claude.files import LocalSession
 from sessync.errors import SessionLiveError, SessyncError
 from sessync.service.agent.event import Event, Reply
 from sessync.sync.local.facts import Fact
-from sessync.sync.local.glance import Hold
 from sessync.sync.local.host import Host
+from sessync.sync.local.quick_status import Hold
 from sessync.sync.pull.open_window import NotAnExtensionError, Window, go_on_from
 from sessync.sync.pull.remote_changes import News, catch_up, look_for_news, report
 from sessync.system.files import CHUNK_BYTES, chunks, open_own

@@ -7,7 +7,7 @@ from pathlib import Path
 from sessync.errors import UsageError
 from sessync.service.agent.trouble import find_trouble
 from sessync.settings import Settings
-from sessync.sync.local.glance import glance
+from sessync.sync.local.quick_status import quick_status
 
 
 def transcript_in(payload: bytes) -> Path:
@@ -24,7 +24,7 @@ def transcript_in(payload: bytes) -> Path:
 
 def describe_session(settings: Settings, transcript: Path) -> str:
     """The gravest thing that is true of it."""
-    seen = glance(settings, transcript)
+    seen = quick_status(settings, transcript)
     if trouble := find_trouble(settings, seen):
         return f"{trouble.name}, see `sessync doctor`"
     if seen.hold and seen.hold.can_reload:

@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass
 
 from sessync.settings import Settings
-from sessync.sync.local.glance import Glance
+from sessync.sync.local.quick_status import QuickStatus
 from sessync.text import age, plain
 
 PATIENCE_SECONDS = 60
@@ -18,7 +18,7 @@ class Trouble:
     """The cause and the remedy. It names the host, since other hosts show a transcript's again."""
 
 
-def find_trouble(settings: Settings, seen: Glance) -> Trouble | None:
+def find_trouble(settings: Settings, seen: QuickStatus) -> Trouble | None:
     """Mirroring that has failed for a minute, or else an installed service that doesn't run."""
     began = min((failure.since or failure.time for failure in seen.failures), default=None)
     if began is not None and time.time() - began >= PATIENCE_SECONDS:

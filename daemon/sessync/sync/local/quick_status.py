@@ -51,7 +51,7 @@ class _Row(msgspec.Struct):
 
 
 @dataclass(slots=True)
-class Glance:
+class QuickStatus:
     has_daemon: bool
     failures: list[Failing] = field(default_factory=list)
     """Of any push, and of this session's pull."""
@@ -63,10 +63,10 @@ class Glance:
     hold: Hold | None = None
 
 
-def glance(settings: Settings, transcript: Path) -> Glance:
+def quick_status(settings: Settings, transcript: Path) -> QuickStatus:
     """State that is missing or can't be read counts as empty."""
     folder = state_directory(settings)
-    seen = Glance(_listens(socket_in(folder)))
+    seen = QuickStatus(_listens(socket_in(folder)))
     address = f"{(folder / 'state.db').as_uri()}?mode=rw"  # A log can't always be read with `ro`.
     with (
         contextlib.suppress(sqlite3.Error, ValueError),
@@ -76,7 +76,7 @@ def glance(settings: Settings, transcript: Path) -> Glance:
     return seen
 
 
-def _read(db: sqlite3.Connection, settings: Settings, transcript: Path, seen: Glance) -> None:
+def _read(db: sqlite3.Connection, settings: Settings, transcript: Path, seen: QuickStatus) -> None:
     session = local_id = transcript.stem
     query = "SELECT tracked FROM sessions WHERE id = ? ORDER BY folder = ? DESC LIMIT 1"
     for (tracked,) in db.execute(query, (local_id, transcript.parent.name)):
