@@ -103,7 +103,7 @@ def test_a_dry_run_writes_nothing(machines, tmp_path):
 
 def test_only_a_terminal_is_asked_for_the_store(machines):
     a, b = machines(store=None), machines(store=None)
-    assert in_terminal(a, "init", "--no-service", typed="~/chosen/\nn\nn\n")[0] == 0
+    assert in_terminal(a, "init", "--no-service", typed="~/chosen/\nn\nn\nn\n")[0] == 0
     assert config_of(a).read_text() == f"store: {a.home}/chosen\n"
     b.sessync("init", input="~/chosen/\n")
     assert "chosen" not in config_of(b).read_text()
@@ -126,8 +126,9 @@ def test_one_command_sets_up_every_part_and_each_comes_out_again(machines, tmp_p
     own, rc = "alias claude='claude --verbose'\r\n# no last newline", a.home / ".bashrc"
     rc.write_bytes(own.encode())
     with managed(a):
-        status, _, said = in_terminal(a, "init", typed=f"{tmp_path / 'store'}\n\n\n\n\n")
+        status, _, said = in_terminal(a, "init", typed=f"{tmp_path / 'store'}\n\n\n\n\n\n")
         assert status == 0, said
+        assert config_of(a).read_text().endswith("code: true\n")
         start_session(a)
         checks = {each["check"]: each for each in json.loads(a.sessync("doctor", "--json").stdout)}
         assert {checks[part]["level"] for part in ("service", "hooks", "shell")} == {"ok"}

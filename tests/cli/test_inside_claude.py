@@ -63,7 +63,7 @@ def test_there_and_back_with_both_windows_open_forks_only_on_purpose(machines, m
         laptop.enter("/color red")
         laptop.wait_for("Session color")
         with Window(b, "sessync", "resume", session, cwd=there) as desktop:
-            #            desktop.wait_for(f"sessync: Restored {session} from laptop")
+            desktop.wait_for(f"sessync: Restored {session} from laptop")
             differs = "is on main, not on parser; it lacks the uncommitted edits to draft.py"
             desktop.wait_for(differs)
             turn(b, desktop, "SECOND")

@@ -2,6 +2,8 @@ import pytest
 
 from tests.support.programs import require_program
 from tests.support.repos import GIT_ENV, Repos
+from tests.support.scenes import say
+from tests.support.workload import Conversation
 
 
 @pytest.fixture(scope="session")
@@ -29,3 +31,15 @@ def a(repos):
 @pytest.fixture
 def b(repos):
     return repos.b
+
+
+@pytest.fixture
+def handed_over(machines, a, b):
+    """Two machines and a session's id. The first has saved an edit, and the second saves none."""
+    one, two = machines("one", env={"SESSYNC_CODE": "1"}), machines("two")
+    talk = say(one, Conversation(str(a.top), 0), "hello")
+    a.write({"README": "from one\n", ".env": "TOKEN=1\n"})
+    told = one.sessync("sync", talk.id).stderr
+    assert "the code of 1 checkout" in told
+    assert "Left out (may hold a secret): .env" in told
+    return one, two, talk.id

@@ -3,14 +3,11 @@
 import json
 import signal
 
-import pytest
-
 from sessync.backends.keys import Key
 from tests.support.machine import TOOLS
 from tests.support.repos import tree
-from tests.support.scenes import fake_claude, in_terminal, say
+from tests.support.scenes import fake_claude, in_terminal
 from tests.support.wait import wait_until
-from tests.support.workload import Conversation
 
 SECRET = "hunter2-in-a-saved-file"
 
@@ -69,18 +66,6 @@ def test_claudes_edits_go_to_another_host_and_back(machines, bucket, model, a, b
         assert name.startswith("meta/") or bucket.read(name).startswith(b"sessync\x01")
         for text in (SECRET, "settings.py", "feature", "PACK\0", a.git("rev-parse", "HEAD")):
             assert text.encode() not in stored
-
-
-@pytest.fixture
-def handed_over(machines, a, b):
-    """Two machines and a session's id. The first has saved an edit, and the second saves none."""
-    one, two = machines("one", env={"SESSYNC_CODE": "1"}), machines("two")
-    talk = say(one, Conversation(str(a.top), 0), "hello")
-    a.write({"README": "from one\n", ".env": "TOKEN=1\n"})
-    told = one.sessync("sync", talk.id).stderr
-    assert "the code of 1 checkout" in told
-    assert "Left out (may hold a secret): .env" in told
-    return one, two, talk.id
 
 
 def test_the_commands_wait_refuse_apply_and_undo(handed_over, a, b, tmp_path):

@@ -9,7 +9,7 @@ import click
 from sessync.cli import output
 from sessync.errors import SessyncError
 from sessync.store.code import Link, links
-from sessync.sync.local.checkouts import open_checkout
+from sessync.sync.local.checkouts import NOT_BROUGHT, open_checkout
 from sessync.sync.local.host import Host
 from sessync.sync.pull.checkout_difference import LAST_SAW
 from sessync.sync.pull.restore import Restored
@@ -18,11 +18,6 @@ from sessync.text import counted
 if TYPE_CHECKING:
     from sessync.code import Applied, Snapshot
 
-option = click.option(
-    "--code/--no-code",
-    default=None,
-    help="Apply the session's code to its checkout, or don't, without being asked.",
-)
 flag = click.option("--code", is_flag=True, help="Also apply the session's code to its checkout.")
 _NONE_STORED = "No code is stored with this session. Set `code: true` on the host that writes it."
 
@@ -51,7 +46,7 @@ def bring(
     except SessyncError as error:
         if code:
             raise
-        bringing.say(f"warning: The session's code stays in the store. {error}")
+        bringing.say(f"warning: {NOT_BROUGHT} {error}")
     return bringing.said
 
 
@@ -111,7 +106,7 @@ class _Bringing:
             return
         snapshot = offer.snapshot
         if self.how == "never" or (self.how == "ask" and not sys.stdin.isatty()):
-            self.say(f"{snapshot.summary()[0]}, is waiting. Get it with `sessync code apply`.")
+            self.say(pulling.waiting_line(snapshot))
             return
         output.say(summary(snapshot))
         if self.how == "ask" or self.dry_run:

@@ -26,13 +26,16 @@ In CI, put the line in SESSYNC_KEY."""
     default=None,
     help="For a new store.  [default: encrypt on S3, and not in a directory]",
 )
+@click.option(
+    "--code/--no-code", default=None, help="Also save uncommitted work and unpushed commits."
+)
 @click.option("--service/--no-service", default=None, help="Install the daemon as a user service.")
 @click.option("--hooks/--no-hooks", default=None, help="Add the hooks to Claude Code.")
 @click.option("--shell/--no-shell", default=None, help="Add the `claude` function to $SHELL.")
 @options.dry_run_option
 @options.store_options
 def command(encrypt: bool | None, dry_run: bool, **answers: bool | None) -> None:
-    """Prove that the store works, write the config, and offer the service, hooks and function.
+    """Prove that the store works, write the config, and offer code, service, hooks and function.
 
     Asks nothing unless stdin is a terminal, and then only what no flag has answered. Only the
     service uploads sessions.

@@ -11,6 +11,7 @@ import click
 from sessync.claude.hook_settings import EVENTS, SettingsFile
 from sessync.cli import hooks, options, output, service, shell_init
 from sessync.errors import SessyncError, UsageError
+from sessync.ops import init
 from sessync.service.setup import shell
 from sessync.service.setup.managers import ServiceState, service_state
 from sessync.settings import Settings
@@ -69,6 +70,20 @@ def offer(
 
 def _parts(settings: Settings, *, is_changed: bool, dry_run: bool) -> Iterator[_Part]:
     context, state = click.get_current_context(), service_state(settings)
+    saved_code = init.saves_code(settings)
+
+    def save_code() -> None:
+        if not dry_run:
+            init.save_code(settings)
+        output.say(f"{'Would set' if dry_run else 'Set'} `code: true` in {settings.config_file}.")
+
+    yield _Part(
+        "code",
+        "Store uncommitted work and unpushed commits too, so that other hosts can take them?",
+        lambda: saved_code,
+        save_code,
+    )
+    is_changed |= init.saves_code(settings) != saved_code
     yield _Part(
         "service",
         "Mirror in the background, as a service that starts at each login?",

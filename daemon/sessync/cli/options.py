@@ -33,6 +33,11 @@ _LOGGING = {
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 dry_run_option = click.option("--dry-run", is_flag=True, help="Say what would change, and stop.")
+code_option = click.option(
+    "--code/--no-code",
+    default=None,
+    help="Apply the session's code to its checkout, or don't, without being asked.",
+)
 map_option = click.option(
     "--map", "maps", metavar="FROM=TO", multiple=True, help="A path on another host, and here."
 )

@@ -10,12 +10,13 @@ from typing import NoReturn
 import click
 
 from sessync.claude.arguments import Arguments
-from sessync.cli import options, output
+from sessync.cli import code_offer, options, output
 from sessync.cli.list import print_sessions
 from sessync.cli.restore import report
 from sessync.errors import NoSuchSessionError, SessyncError, StoreUnavailableError, UsageError
 from sessync.ops.choice import Chooser
 from sessync.ops.fetch import PICKER_ROWS, is_uuid
+from sessync.ops.fork import fork
 from sessync.ops.restore import news_of
 from sessync.remap.placement import real
 from sessync.service.agent import command_line, notices, resume
@@ -45,6 +46,7 @@ class _WithClaudeArguments(click.Command):
 @options.text("--cwd", "DIR", "The project's place here.")
 @options.map_option
 @click.option("--force", is_flag=True, help="Go on where it can't be known if Claude is running.")
+@options.code_option
 @options.store_options
 def command(
     session_id: str | None,
@@ -53,6 +55,7 @@ def command(
     cwd: str | None,
     maps: tuple[str, ...],
     force: bool,
+    code: bool | None,
     passed_on: list[str],
 ) -> None:
     """Fetch a session's newest state, then become `claude --resume` in its directory.
@@ -71,9 +74,9 @@ def command(
     current, rules = options.current_dir(), options.parse_maps(host, maps)
     request = Request(host.locator(rules=rules, current=Path(current)), cwd, force=force)
     interactive = given.is_interactive(in_terminal=sys.stdout.isatty())
-    start = _Start(host, cwd or current, interactive)
+    start = _Start(host, cwd or current, interactive, code)
     if ref:
-        session = start.restore(resume.ref_objects(host, ref, in_place=in_place), request)
+        session = start.by_ref(ref, request, in_place=in_place)
     elif session_id:
         session = start.by_name_or_id(session_id, request)
     else:
@@ -94,9 +97,16 @@ def command(
 class _Start:
     """Gets a session ready, and keeps what it tells the person, for Claude to show again."""
 
-    def __init__(self, host: Host, project: str, interactive: bool) -> None:
+    def __init__(self, host: Host, project: str, interactive: bool, code: bool | None) -> None:
         self._host, self._project, self._interactive = host, project, interactive
+        self._code = code
         self._said: list[str] = []
+
+    def by_ref(self, ref: str, request: Request, *, in_place: bool) -> Resumable:
+        """The ref's own session, or else a new copy of it that the ref doesn't know of."""
+        found = finding.resolve(self._host, finding.ByRef(ref))
+        own = found if in_place else finding.resolve(self._host, fork(self._host, found))
+        return self._restore(own.objects, request, found.objects.id)
 
     def by_name_or_id(self, text: str, request: Request) -> Resumable:
         """A name goes before the start of an id, since Claude Code knows only names."""
@@ -118,20 +128,11 @@ class _Start:
     def by_id(self, text: str, request: Request) -> Resumable:
         try:
             found = finding.resolve(self._host, text)
-            restored = self.restore(found.objects, request)
+            restored = self._restore(found.objects, request, found.objects.id)
         except (StoreUnavailableError, NoSuchSessionError) as error:
             return self._local(text, request, error)
         is_sibling = found.local_id != found.objects.id
         return (resume.local_copy(self._host, found.local_id) if is_sibling else None) or restored
-
-    def restore(self, objects: SessionObjects, request: Request) -> Resumable:
-        with output.progress(self._host, "Restoring"):
-            result = restore(self._host, objects, request)
-        report(result)
-        self._said += [*news_of(result), *result.warnings]
-        for warning in command_line.task_warnings() if result.changed else ():
-            self.warn(warning)
-        return Resumable.of(result)
 
     def warn(self, message: str) -> None:
         output.warn(message)
@@ -144,6 +145,17 @@ class _Start:
             notices.leave(settings, place, self._said)
         hook = command_line.one_off_hook(options.executable(), options.flag_words())
         return command_line.note_arguments(settings, hook, transcript, place, given)
+
+    def _restore(self, objects: SessionObjects, request: Request, code_of: str) -> Resumable:
+        host, code = self._host, self._code
+        with output.progress(host, "Restoring"):
+            result = restore(host, objects, request)
+        report(code_offer.without_checkout_warning(result) if code else result)
+        self._said += [*news_of(result), *result.warnings]
+        for warning in command_line.task_warnings() if result.changed else ():
+            self.warn(warning)
+        self._said += code_offer.bring(host, result, code, may_ask=True, session=code_of)
+        return Resumable.of(result)
 
     def _local(self, text: str, request: Request, error: SessyncError) -> Resumable:
         """This host's copy of a session that the store didn't give."""

@@ -8,14 +8,16 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from sessync.claude.arguments import Wanted
-from sessync.errors import NoSuchSessionError
+from sessync.errors import NoSuchSessionError, SessyncError
 from sessync.ops.choice import Candidate, Chooser
 from sessync.ops.restore import news_of
 from sessync.remap.filters import is_synced
 from sessync.remap.placement import AmbiguousPlaceError
+from sessync.store.code import Link, links
 from sessync.store.objects import SessionObjects
 from sessync.sync import find as finding
 from sessync.sync.local.batch import each
+from sessync.sync.local.checkouts import NOT_BROUGHT, open_checkout
 from sessync.sync.local.host import Host
 from sessync.sync.local.last_spoken import note_asked
 from sessync.sync.local.scan import stored_id
@@ -34,6 +36,8 @@ class Fetched:
     transcript: str = ""
     restored: list[Restored] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    code: str = ""
+    """Says that the session's code is waiting, if it is and was looked for."""
 
     @property
     def news(self) -> list[str]:
@@ -52,6 +56,7 @@ class Fetched:
             "changed": any(result.changed for result in self.restored),
             "news": self.news,
             "warnings": self.all_warnings,
+            "code": self.code or None,
         }
 
 
@@ -66,12 +71,14 @@ def fetch_for_shell(host: Host, wanted: Wanted) -> Fetched:
     chooser = Chooser(host, wanted.cwd, request.locator, interactive=wanted.interactive)
     if not is_synced(host.settings, chooser.project.here):
         return Fetched()
-    return fetch(host, wanted, request, chooser)
+    return fetch(host, wanted, request, chooser, looks_for_code=True)
 
 
-def fetch(host: Host, wanted: Wanted, request: Request, chooser: Chooser) -> Fetched:
+def fetch(
+    host: Host, wanted: Wanted, request: Request, chooser: Chooser, *, looks_for_code: bool = False
+) -> Fetched:
     """Restore the session that is wanted, or else those that the picker will show first."""
-    job = _Fetch(host, request, chooser)
+    job = _Fetch(host, request, chooser, looks_for_code)
     if wanted.continues:
         return job.latest()
     if wanted.resumes and is_uuid(wanted.resumes):
@@ -88,10 +95,23 @@ def _is_known_id(host: Host, text: str) -> bool:
     return bool(SessionObjects(host.store, text).listing.segments)
 
 
+def _waiting_code(host: Host, restored: Restored, found: list[Link]) -> str:
+    from sessync.sync.pull import code
+
+    if not (offers := code.offers_of(host, restored.id, found)):
+        return ""
+    checkout = open_checkout(host, restored.cwd)
+    offer = code.waiting_for(checkout, offers, restored.origin)
+    code.note_waiting(host, checkout, offer)
+    return code.waiting_line(offer.snapshot) if offer else ""
+
+
 class _Fetch:
-    def __init__(self, host: Host, request: Request, chooser: Chooser) -> None:
+    def __init__(
+        self, host: Host, request: Request, chooser: Chooser, looks_for_code: bool
+    ) -> None:
         self._host, self._request, self._chooser = host, request, chooser
-        self._cwd = chooser.project.here.cwd
+        self._cwd, self._looks_for_code = chooser.project.here.cwd, looks_for_code
 
     def latest(self) -> Fetched:
         chooser, here = self._chooser, self._chooser.latest_here()
@@ -118,9 +138,9 @@ class _Fetch:
             return Fetched()
         if request.cwd is None and not host.claude.copies_of(session_id):
             request = replace(request, cwd=self._place_of(found.objects))
-        result = restore(host, found.objects, request)
-        transcript = Path(result.transcript).with_stem(session_id)
-        return Fetched(session_id, str(transcript), [result])
+        fetched = self._restore(Fetched(session_id), found.objects, request)
+        fetched.transcript = str(Path(fetched.restored[0].transcript).with_stem(session_id))
+        return fetched
 
     def one(self, candidate: Candidate) -> Fetched:
         return self._bring(candidate.id, self._objects(candidate))
@@ -141,9 +161,18 @@ class _Fetch:
 
     def _bring(self, local_id: str, objects: SessionObjects | None) -> Fetched:
         fetched = Fetched(local_id, str(self._chooser.path_of(local_id)))
-        if objects:
-            request = replace(self._request, cwd=self._cwd)
-            fetched.restored.append(restore(self._host, objects, request))
+        request = replace(self._request, cwd=self._cwd)
+        return self._restore(fetched, objects, request) if objects else fetched
+
+    def _restore(self, fetched: Fetched, objects: SessionObjects, request: Request) -> Fetched:
+        """The code is listed meanwhile, so a session that has none takes no longer."""
+        host, looks = self._host, self._looks_for_code
+        listed = spawn("list", lambda: links(host.store, objects.id) if looks else [])
+        fetched.restored.append(result := restore(host, objects, request))
+        try:
+            fetched.code = _waiting_code(host, result, found) if (found := listed.result()) else ""
+        except SessyncError as error:
+            fetched.warnings.append(f"{NOT_BROUGHT} {error}")
         return fetched
 
     def _objects(self, candidate: Candidate) -> SessionObjects | None:

@@ -85,6 +85,15 @@ def write_config(settings: Settings, plan: Plan) -> None:
         rewrite(settings.config_file, with_values(settings.config_file, plan.changes))
 
 
+def saves_code(settings: Settings) -> bool:
+    """By the config file, since a service doesn't have this shell's variables."""
+    return bool(_in_config(settings).get("code"))
+
+
+def save_code(settings: Settings) -> None:
+    rewrite(settings.config_file, with_values(settings.config_file, {"code": "true"}))
+
+
 def unsent_projects(host: Host) -> dict[str, list[Pending]]:
     """By the project's directory, or its folder's name where the sessions name none."""
     projects = defaultdict(list)
@@ -94,9 +103,13 @@ def unsent_projects(host: Host) -> dict[str, list[Pending]]:
     return dict(sorted(projects.items()))
 
 
-def _config_changes(settings: Settings) -> dict[str, str]:
+def _in_config(settings: Settings) -> dict[str, object]:
     path = settings.config_file
-    have = read_file(path, settings.home) if os.path.lexists(path) else {}
+    return read_file(path, settings.home) if os.path.lexists(path) else {}
+
+
+def _config_changes(settings: Settings) -> dict[str, str]:
+    have = _in_config(settings)
     have.setdefault("claude_dir", settings.home / ".claude")
     wanted = {name: getattr(settings, name) for name in RECORDED}
     return {

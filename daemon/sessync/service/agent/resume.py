@@ -9,10 +9,8 @@ from sessync.backends.keys import Keyring, given_key
 from sessync.claude.files import LocalSession
 from sessync.errors import UsageError
 from sessync.ops.choice import Chooser
-from sessync.ops.fork import fork
 from sessync.service.agent.command_line import KEY_VARIABLES, has_hook
-from sessync.store.objects import SessionObjects
-from sessync.sync.find import ByRef, local_sessions, resolve
+from sessync.sync.find import local_sessions
 from sessync.sync.local.facts import STORE_ID
 from sessync.sync.local.host import Host
 from sessync.sync.local.moves import present_place
@@ -46,12 +44,6 @@ def id_named(chooser: Chooser, name: str, *, asks_store: bool) -> str | None:
         shown = "".join(f"\n  {each.id}  {age(each.time / 1000)}" for each in named[:10])
         raise UsageError(f"{len(named)} sessions have that name. Give one's id:{shown}")
     return named[0].id if named else None
-
-
-def ref_objects(host: Host, ref: str, *, in_place: bool) -> SessionObjects:
-    """The ref's own session, or else a new copy of it that the ref doesn't know of."""
-    found = resolve(host, ByRef(ref))
-    return (found if in_place else resolve(host, fork(host, found))).objects
 
 
 def hooks_need_the_key(host: Host) -> bool:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from sessync.code import Checkout
 
 RECENT_SECONDS = 7 * 86400
+NOT_BROUGHT = "The session's code stays in the store."
 
 
 class Use(msgspec.Struct, frozen=True):

@@ -131,6 +131,10 @@ def note_waiting(host: Host, checkout: Checkout, offer: Offer | None) -> bool:
     return is_news and offer is not None
 
 
+def waiting_line(snapshot: Snapshot) -> str:
+    return f"{snapshot.summary()[0]}, is waiting. Get it with `sessync code apply`."
+
+
 def look_for_waiting(host: Host, session_id: str) -> bool:
     """``note_waiting`` for the checkout of a session's copy here."""
     for copy in host.db.of_session(session_id):

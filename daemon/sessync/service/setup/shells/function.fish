@@ -11,28 +11,37 @@ else if not functions claude | string match --quiet '*sessync_start*'
 end
 
 function claude --description 'Claude Code, with the newest sessions of every host'
-    set --local extra
-    set --local fetched 0
-    if not contains -- "$argv[1]" mcp plugin plugins
-        for arg in $argv
-            switch $arg
-                case --
-                    break
-                case --continue --resume '--resume=*' -c -cp -pc '-r*' '-pr*'
-                    set --local out --piped
-                    isatty stdout; and set out --terminal
-                    # env gives a status where a missing program would give a trace.
-                    set extra (env @FETCH@ $out -- $argv </dev/null)
-                    set fetched $status
-                    break
-            end
+    set --local resumes
+    set --local code
+    set --local rest
+    for arg in $argv
+        if contains -- -- $rest
+            set --append rest $arg
+            continue
         end
+        switch $arg
+            case --code --no-code # These are sessync's, and Claude would refuse them.
+                set code $arg
+                continue
+            case --continue --resume '--resume=*' -c -cp -pc '-r*' '-pr*'
+                set resumes 1
+        end
+        set --append rest $arg
     end
+    if test -z "$resumes"; or contains -- "$argv[1]" mcp plugin plugins
+        sessync_start $argv
+        return
+    end
+    set --local out --piped
+    isatty stdout; and set out --terminal
+    # env gives a status where a missing program would give a trace.
+    set --local extra (env @FETCH@ $out $code -- $rest </dev/null)
+    set --local fetched $status
     if test $fetched -eq 130
         return 130
     else if test $fetched -ne 0
         echo 'warning: sessync failed, so this session may be behind. Run `sessync doctor`.' >&2
         set extra
     end
-    sessync_start $extra $argv
+    sessync_start $extra $rest
 end

@@ -25,16 +25,26 @@ function claude {
     return
   fi
   local sessync_is_starting=1 sessync_arg= sessync_extra= sessync_status=0 sessync_out=--piped
+  local sessync_resumes= sessync_code= sessync_is_text=
   case ${1-} in mcp | plugin | plugins) sessync_start "$@"; return ;; esac
   for sessync_arg in "$@"; do
     case $sessync_arg in
       --) break ;;
-      --continue | --resume | --resume=* | -c | -cp | -pc | -r* | -pr*)
-        if [ -t 1 ]; then sessync_out=--terminal; fi
-        sessync_extra=$(@FETCH@ "$sessync_out" -- "$@" </dev/null) || sessync_status=$?
-        break ;;
+      --continue | --resume | --resume=* | -c | -cp | -pc | -r* | -pr*) sessync_resumes=1 ;;
     esac
   done
+  if [ -z "$sessync_resumes" ]; then sessync_start "$@"; return; fi
+  # --code and --no-code are sessync's, and Claude would refuse them.
+  for sessync_arg in "$@"; do
+    shift
+    case $sessync_is_text$sessync_arg in
+      --code | --no-code) sessync_code=$sessync_arg; continue ;;
+      --) sessync_is_text=1 ;;
+    esac
+    set -- "$@" "$sessync_arg"
+  done
+  if [ -t 1 ]; then sessync_out=--terminal; fi
+  sessync_extra=$(@FETCH@ "$sessync_out" $sessync_code -- "$@" </dev/null) || sessync_status=$?
   case $sessync_status in
     0) ;;
     130) return 130 ;;
