@@ -18,6 +18,8 @@ from tests.support.world import find
 
 FORMAT = Path(__file__).parents[2] / "format"
 STORES = sorted(str(path.parent.relative_to(FORMAT)) for path in FORMAT.rglob("meta"))
+UNNAMED = {"v1-memories": ["p4144c6d14cadf81531a9ac0928893ed0"]}
+"""Memory of a place where no session was written, so that nothing says what its key is of."""
 
 
 def thaw(world, store):
@@ -41,10 +43,15 @@ def test_each_area_of_a_store_has_a_rule():
 @pytest.mark.parametrize("store", STORES)
 def test_it_is_the_same_under_a_new_key(world, store):
     copy = thaw(world, store)
-    assert copy.run().notes == []
+    unnamed = UNNAMED.get(store, [])
+    assert [note.rpartition("/")[2] for note in copy.run().notes] == [f"{k}." for k in unnamed]
     copy.assert_same()
     assert copy.run(forgetful=True).objects == 0
-    assert not any(n.startswith("memory/") for n in copy.backend.objects.keys() & names_in(store))
+    keys = [
+        {name.split("/")[1] for name in names if name.startswith("memory/")}
+        for names in (copy.backend.objects, names_in(store))
+    ]
+    assert sorted(keys[0] & keys[1]) == unnamed
 
 
 def test_code_that_was_pruned_or_deleted_goes_only_when_asked(world):
