@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+import signal
 import string
 
 import pytest
@@ -23,6 +24,9 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 )
 settings.load_profile("sessync")
+
+# A shell's background job ignores SIGINT, and every process that a test starts would too.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 _FOREIGN = ("AWS_", "BOTO_", "SESSYNC_", "CLAUDE", "ANTHROPIC_", "XDG_", "GIT_", "NOTIFY_SOCKET")
 

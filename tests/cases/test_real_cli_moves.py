@@ -149,6 +149,7 @@ def test_entering_a_worktree_leaves_one_session_that_resumes_anywhere(machines, 
     for gone in (a.claude_dir, a.home / ".local"):
         gone.rename(a.root / gone.name)
     (restored,) = json.loads(a.sessync("restore", session, "--json").stdout)
+    assert tree(a.claude_dir / "projects").keys() == files.keys()
     assert tree(a.claude_dir / "projects") == files
     a.claude("WHERE", "--resume", session, *tools, cwd=restored["cwd"])
     assert last_result(model) == str(top / ".claude/worktrees/wt")

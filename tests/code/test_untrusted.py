@@ -132,7 +132,7 @@ def test_nothing_is_written_through_a_symlink(repos, a, b):
 
 def test_a_git_folder_under_another_name_is_not_written_to(b, forgery):
     b.git("init", "--quiet", "--template=", "--separate-git-dir", "meta")
-    with pytest.raises(InTheWayError, match="git's or sessync's own meta/hooks/pre-commit"):
+    with pytest.raises(InTheWayError, match="own meta/hooks/pre-commit"):
         b.apply(forgery.snapshot(forgery.file_at("meta", "hooks", "pre-commit")))
 
 

@@ -152,7 +152,11 @@ class Locator:
         """The checkouts with remotes that get this verdict."""
         key = replace(source, local_id="", dirs=(), branch="", head="")
         if key not in self._verdicts:
-            self._verdicts[key] = [(c, compare(source, c)) for c in self._checkouts if c.remotes]
+            # The one in the same place may be unknown, as a worktree of one that was opened.
+            place = paths.PathMap([(source.home, self._home)])(source.top) or source.top
+            same = self._described([place] if os.path.isdir(place) else [])
+            checkouts = {c.cwd: c for c in (*self._checkouts, *same)}.values()
+            self._verdicts[key] = [(c, compare(source, c)) for c in checkouts if c.remotes]
         return [checkout for checkout, verdict in self._verdicts[key] if verdict is wanted]
 
     def _best(self, fits: list[Origin], source: Origin) -> Origin:

@@ -34,7 +34,8 @@ def trouble(peer):
 
 
 def fire(peer, name, settings=None):
-    event = {"session_id": "new", "transcript_path": "new.jsonl", "cwd": str(peer.project)}
+    transcript = str(peer.path().with_stem("new"))
+    event = {"session_id": "new", "transcript_path": transcript, "cwd": str(peer.project)}
     payload = json.dumps({"hook_event_name": name, **event}).encode()
     return hooks.answer(payload, settings or (lambda: peer.settings), [])
 

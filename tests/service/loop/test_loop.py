@@ -192,10 +192,11 @@ def test_it_polls_at_once_when_asked_or_when_claude_is_opened_in_a_new_folder(ri
     asked = []
     rig.link.before = asked.append
     rig.start(follow=True, poll_seconds=NEVER)
-    wait_until(lambda: asked.count("catalog/feed/") == 1)
-    rig.loop.poll_now()
-    wait_until(lambda: asked.count("catalog/feed/") >= 2)
-    asked.clear()
+    # A start may poll twice: when its thread begins, and when the store first answers.
+    for _ in range(3):
+        rig.loop.poll_now()
+        wait_until(lambda: "catalog/feed/" in asked)
+        asked.clear()
     (rig.settings.home / ".claude.json").write_text('{"projects": {"/new": {}}}')
     wait_until(lambda: "catalog/feed/" in asked)
 

@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Annotated
 
 import msgspec
 
@@ -15,7 +16,7 @@ from sessync.text import plain
 class Event(msgspec.Struct, frozen=True):
     hook_event_name: str
     session_id: str
-    transcript_path: str
+    transcript_path: Annotated[str, msgspec.Meta(pattern="^/[^/]+/.")]
     cwd: str
     source: str = ""
     prompt: str = ""
