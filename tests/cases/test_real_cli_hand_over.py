@@ -5,6 +5,7 @@ import re
 
 from tests.support.machine import SCRIPTS
 from tests.support.scenes import heard
+from tests.support.systems import on_each_system
 from tests.support.terminal import Terminal, Window
 from tests.support.wait import wait_until
 
@@ -34,8 +35,10 @@ def status(machine):
     return json.loads(machine.sessync("status", "--json").stdout)
 
 
-def test_a_new_clone_an_old_window_and_a_fork(machines, model):
-    laptop, desktop = (machines(n, env={"SESSYNC_POLL_SECONDS": "0.3"}) for n in ("laptop", "desk"))
+@on_each_system
+def test_a_new_clone_an_old_window_and_a_fork(machines, model, system):
+    env = {"SESSYNC_POLL_SECONDS": "0.3", **system}
+    laptop, desktop = (machines(name, env=env) for name in ("laptop", "desk"))
     here, there = laptop.project("src/app", REMOTE), desktop.project("code/checkout", REMOTE)
     with laptop.daemon(), desktop.daemon():
         with Window(laptop, cwd=here) as old_window:

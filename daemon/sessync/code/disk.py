@@ -15,7 +15,7 @@ import msgspec
 from sessync.code import paths
 from sessync.code.errors import CodeError
 from sessync.code.paths import TEMP_NAME
-from sessync.system.files import CHUNK_BYTES, make_durable
+from sessync.system.files import CHUNK_BYTES, make_durable, sync_descriptor
 
 
 class Kind(enum.Enum):
@@ -166,7 +166,7 @@ class Disk:
                     copy.flush()
                     usual = stat.S_IMODE(os.fstat(file.fileno()).st_mode)
                     os.fchmod(copy.fileno(), usual if entry.mode is None else entry.mode)
-                    os.fsync(copy.fileno())
+                    sync_descriptor(copy.fileno())
         if not is_intact:
             raise MovedError(path)
         if entry.mtime_ns is not None:

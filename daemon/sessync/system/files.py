@@ -31,7 +31,7 @@ def write_file(path: Path, data: bytes, mode: int = 0o600) -> float:
                 os.fchmod(descriptor, mode)
             file.write(data)
             file.flush()
-            _sync(descriptor)
+            sync_descriptor(descriptor)
             written = os.fstat(descriptor).st_mtime
         os.replace(temp, path)
     except BaseException:
@@ -63,7 +63,7 @@ def make_durable(path: Path) -> None:
     """Write a file's content, or a folder's entries, through to the disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        _sync(descriptor)
+        sync_descriptor(descriptor)
     finally:
         os.close(descriptor)
 
@@ -91,8 +91,11 @@ def is_file_name(name: str) -> bool:
     return not (re.search(forbidden, name) or _WAY_OUT.search(name))
 
 
-def _sync(descriptor: int) -> None:
-    """On macOS, ``fsync`` only hands the data to the drive, which may keep it in its cache."""
+def sync_descriptor(descriptor: int) -> None:
+    """Write an open file through to the disk.
+
+    On macOS, ``fsync`` only hands the data to the drive, which may keep it in its cache.
+    """
     if not (is_macos() and _if_supported(lambda: fcntl.fcntl(descriptor, _F_FULLFSYNC))):
         _if_supported(lambda: os.fsync(descriptor))
 

@@ -3,12 +3,12 @@
 import os
 import re
 import shlex
-import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from sessync.errors import UsageError
 from sessync.system.files import rewrite
+from sessync.system.macos import is_macos
 
 SHELLS = ("bash", "zsh", "fish")
 _OWN_LINE = re.compile(r"^if test -x (?P<rest>.* shell-init .*) # sessync\r?(\n|\Z)", re.MULTILINE)
@@ -92,7 +92,7 @@ def _startup_path(shell: str, home: Path, env: Mapping[str, str]) -> Path:
         return folder("XDG_CONFIG_HOME", home / ".config") / "fish/config.fish"
     if shell == "zsh":
         return folder("ZDOTDIR", home) / ".zshrc"
-    if sys.platform != "darwin":
+    if not is_macos():
         return home / ".bashrc"
     # Its terminals start login shells, which read only the first of these that exists.
     profiles = [home / name for name in (".bash_profile", ".bash_login", ".profile")]
