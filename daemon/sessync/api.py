@@ -118,6 +118,8 @@ def search(
     tag: str | None = None,
     host: str | None = None,
     since: datetime | None = None,
+    tenant: str | None = None,
+    ref: str | None = None,
     store: PathLike | None = None,
     **options: Unpack[Options],
 ) -> Searched:
@@ -131,7 +133,7 @@ def search(
     place = None if cwd is None else directory(cwd)
     query = Query(place, (), limit, offset, tag, host, since.timestamp() if since else None)
     with _opened(store, options) as opened:
-        return searching.search(opened, text, query, results=results)
+        return searching.search(opened, text, query, results=results, tenant=tenant, ref=ref)
 
 
 @overload

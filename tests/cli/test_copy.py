@@ -163,3 +163,26 @@ def test_bad_input_names_the_remedy_and_writes_nothing(run, scratch_home, args, 
     assert remedy in run("copy", *args, status=status)
     assert files_under(scratch_home / ".local/share") == before
     assert not (scratch_home / "new").exists()
+
+
+def test_a_backup_whose_disk_is_away_is_neither_sound_nor_made_again(run, scratch_home):
+    (disk := scratch_home / "disk").mkdir()
+    run("copy", disk / "backup")
+    disk.rename(scratch_home / "away")
+
+    assert "Mount its disk" in run("copy", disk / "backup", status=4)
+    assert "no store at" in run("check", "--store", disk / "backup", status=4)
+    for command in ("list", "search x", "usage", "refs", "delete --tenant t --if-exists --yes"):
+        assert "no store at" in run(*command.split(), "--store", disk / "backup")
+    assert not disk.exists()
+    assert "Copied 1 session" in run("copy", disk / "backup", "--anew")
+
+
+def test_a_daemon_that_stays_on_the_old_store_is_named(machines, tmp_path):
+    a = machines(store=None)
+    a.sessync("init", "--store", tmp_path / "old")
+    with a.daemon():
+        stays = f"still mirrors to {tmp_path / 'old'}"
+        assert stays in a.sessync("init", "--store", tmp_path / "new").stderr
+        assert stays in a.sessync("status").stdout
+    assert stays not in a.sessync("status").stdout

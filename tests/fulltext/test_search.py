@@ -5,13 +5,17 @@ import stat
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
+import anyio
 import pytest
 
 from sessync.errors import StoreUnavailableError
 from sessync.fulltext.index import file_of
 from sessync.fulltext.search import search
+from sessync.sdk import SessyncStore
 from sessync.sync.find import Query
+from tests.support.agent import agent
 from tests.support.browsing import call, data_of, entry, forked, line, result, sessync, talk
+from tests.support.scenes import start_session
 from tests.support.world import SESSION
 
 
@@ -224,3 +228,22 @@ def test_the_index_may_be_removed_while_it_is_built(world):
     assert len(search(reader.host, "word", Query(), on_progress=remove_once).hits) == 1
     assert removals == [True]
     assert found(reader, "word", "--offline") == ["word"]
+
+
+def test_a_tenant_and_a_ref_narrow_it(machines, tmp_path):
+    a = machines()
+    start_session(a, "word of a person")
+    a.sessync("sync")
+    a.sessync("run", "--ref", "pr-7", *agent("say('word of a job')"), cwd=a.project("build"))
+    store = SessyncStore(tmp_path / "store", tenant="acme")
+    entry = {"type": "user", "uuid": "u", "message": {"role": "user", "content": "word of acme"}}
+    anyio.run(store.append, {"project_key": "-work", "session_id": "s"}, [entry])
+
+    def hits(*flags):
+        return [
+            h["excerpt"] for h in json.loads(a.sessync("search", "word", "--json", *flags).stdout)
+        ]
+
+    assert len(hits()) == 3
+    assert hits("--tenant", "acme") == ["word of acme"]
+    assert hits("--ref", "pr-7", "--offline") == ["word of a job"]

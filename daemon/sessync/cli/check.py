@@ -3,7 +3,7 @@
 import click
 
 from sessync.cli import options, output
-from sessync.errors import DamagedError
+from sessync.errors import DamagedError, StoreUnavailableError
 from sessync.ops.check import check
 from sessync.store.objects import SessionObjects
 from sessync.sync.find import resolve
@@ -25,6 +25,8 @@ def command(session_id: str | None, repair: bool, dry_run: bool, as_json: bool) 
     host = options.open_host()
     only = _one(host, session_id) if session_id else None
     report = check(host, only, repair=repair and not dry_run)
+    if host.found_no_store and not (report.objects or report.damage):
+        raise StoreUnavailableError(options.no_store(host))
     if as_json:
         output.print_json(report)
     else:

@@ -18,7 +18,7 @@ from sessync.config import load_settings, values
 from sessync.errors import UsageError
 from sessync.ops.copy.job import Report
 from sessync.ops.copy.run import copy_store
-from sessync.ops.copy.stores import settle_keys
+from sessync.ops.copy.stores import remember_dest, require_not_vanished, settle_keys
 from sessync.settings import Settings
 from sessync.store.key_setup import set_up_encrypted
 from sessync.store.store import Store
@@ -35,10 +35,20 @@ _LOG_SECONDS = 10
 @options.text("--to-region", "NAME", "DEST's S3 region, likewise.")
 @options.text("--to-profile", "NAME", "DEST's AWS profile, likewise.")
 @click.option("--delete", is_flag=True, help="Also remove what was deleted from the source since.")
+@click.option("--verify", is_flag=True, help="Also read earlier copies' sessions, and mend them.")
+@click.option("--anew", is_flag=True, help="Start again where an earlier copy has gone.")
 @options.dry_run_option
 @options.json_option
 @options.store_options
-def command(dest: str, delete: bool, dry_run: bool, as_json: bool, **to: str | None) -> None:
+def command(
+    dest: str,
+    delete: bool,
+    verify: bool,
+    anew: bool,
+    dry_run: bool,
+    as_json: bool,
+    **to: str | None,
+) -> None:
     """Copy the whole store to DEST, s3://bucket/prefix or a directory, with all its history.
 
     This is backup, migration and key rotation. It can be stopped and run again, and copies only
@@ -50,15 +60,22 @@ def command(dest: str, delete: bool, dry_run: bool, as_json: bool, **to: str | N
     target = _dest_settings(source, dest, to)
     source_backend, dest_backend = connect(source), connect(target)
     stores = settle_keys(source, source_backend, target, dest_backend)
+    host = Host(stores.source, backend=source_backend)
+    if not anew:
+        require_not_vanished(host, stores)
     if stores.source.key and not stores.dest.key:
         output.warn(f"{target.store} is not encrypted, so the copy there can be read with no key.")
     if stores.key_to_save and not dry_run:
         saved = set_up_encrypted(stores.dest, dest_backend, stores.key_to_save)
         output.say(f"Saved the key of {target.store} in {saved}.")
 
-    host, store = Host(stores.source, backend=source_backend), Store(stores.dest, dest_backend)
+    store = Store(stores.dest, dest_backend)
     with _progress(host):
-        report, failure = copy_store(host, store, dest_backend, deletes=delete, dry_run=dry_run)
+        report, failure = copy_store(
+            host, store, dest_backend, deletes=delete, verifies=verify, dry_run=dry_run
+        )
+    if not dry_run:
+        remember_dest(host, stores)
     if as_json:
         output.print_json(report)
     else:

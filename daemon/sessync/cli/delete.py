@@ -44,7 +44,7 @@ def command(
     """
     if [session_id, ref, tenant].count(None) != 2:
         raise UsageError("Give one of ID, --ref NAME and --tenant NAME.")
-    host = options.open_host()
+    host = options.open_host(expects_store=True)
     try:
         if session_id:
             doomed = _session(host, session_id, dry_run=dry_run)

@@ -11,6 +11,7 @@ from sessync.cli.key import import_from_stdin
 from sessync.errors import WrongKeyError
 from sessync.ops import init
 from sessync.ops.init import Plan
+from sessync.service import client
 from sessync.settings import Settings
 from sessync.sync.local.host import Host
 
@@ -61,6 +62,8 @@ def command(encrypt: bool | None, dry_run: bool, **answers: bool | None) -> None
         output.say(left_behind)
     _leave_to_config(settings)
     installed = init_parts.offer(settings, answers, is_changed=is_changed, dry_run=False)
+    for warning in client.daemons_on_other_stores(settings):
+        output.warn(warning)
     if "service" not in installed:
         output.say("Next: `sessync service install` mirrors from now on, or `sessync sync` once.")
     if installed:

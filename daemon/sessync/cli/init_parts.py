@@ -13,6 +13,7 @@ from sessync.cli import hooks, options, output, service, shell_init
 from sessync.errors import SessyncError, UsageError
 from sessync.ops import init
 from sessync.service.setup import shell
+from sessync.service.setup.confirm import daemon_status
 from sessync.service.setup.managers import ServiceState, service_state
 from sessync.settings import Settings
 from sessync.sync.local.batch import catch_expected
@@ -87,7 +88,7 @@ def _parts(settings: Settings, *, is_changed: bool, dry_run: bool) -> Iterator[_
     yield _Part(
         "service",
         "Mirror in the background, as a service that starts at each login?",
-        lambda: state is ServiceState.ACTIVE and not is_changed,
+        lambda: state is ServiceState.ACTIVE and not is_changed and bool(daemon_status(settings)),
         lambda: context.invoke(service.install, dry_run=dry_run),
         _NO_MANAGER if state is ServiceState.UNSUPPORTED else "",
     )

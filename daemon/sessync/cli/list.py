@@ -62,7 +62,7 @@ def command(
     limit = _DEFAULT_ROWS if is_capped else limit
     query = Query(cwd, (), limit, offset, tag, host_name, since, search)
     choice = Choice(tenant=tenant, ref=ref, with_sizes=with_sizes, largest_first=sort == "size")
-    host = options.open_host()
+    host = options.open_host(expects_store=True)
     cards, sizes = select(host, query, choice)
     forks = CatalogCache(host).forks_of(cards)
     if as_json:

@@ -103,14 +103,28 @@ def executable() -> str:
     return os.path.abspath(sys.argv[0])
 
 
-def open_host() -> "Host":
+def open_host(*, expects_store: bool = False) -> "Host":
+    """``expects_store`` warns at the end if there is none, which would only look empty."""
     from sessync.sync.local.host import Host
     from sessync.sync.local.upgrade import restart_advice
 
     host = Host(settings())
     if advice := restart_advice(host.settings):
         output.warn(advice)
+
+    def warn_if_missing() -> None:
+        if expects_store and host.found_no_store:
+            output.warn(no_store(host))
+
+    click.get_current_context().call_on_close(warn_if_missing)
     return host
+
+
+def no_store(host: "Host") -> str:
+    return (
+        f"There is no store at {host.settings.store}. Check the address, and that its disk is "
+        "mounted. `sessync init` or a first `sync` makes a new one."
+    )
 
 
 def parse_maps(host: "Host", maps: tuple[str, ...]) -> tuple[tuple[str, str], ...]:

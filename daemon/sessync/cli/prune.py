@@ -34,7 +34,7 @@ def command(
     """
     if since > time.time():
         raise UsageError("--older-than is in the future, which would cover every session.")
-    host = options.open_host()
+    host = options.open_host(expects_store=True)
     cards = inactive(host, since, cwd)
     ids, outcome = sorted(card.id for card in cards), None
     memories = left_memories(host.store, since, cards, only_theirs=bool(cwd)) if ref_memory else []

@@ -14,7 +14,7 @@ def command(as_json: bool) -> None:
 
     `list`, `show`, `restore` and `delete` take one as --ref NAME.
     """
-    refs = list_refs(options.open_host().store)
+    refs = list_refs(options.open_host(expects_store=True).store)
     if as_json:
         output.print_json(refs)
     elif refs:

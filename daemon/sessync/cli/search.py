@@ -37,6 +37,8 @@ _WORTH_A_NOTE = 20
 @click.argument("words", metavar="TEXT", nargs=-1)
 @click.option("--results", is_flag=True, help="Also look in tools' output.")
 @options.text("--cwd", "DIR", "Only in this project's sessions.")
+@options.text("--tenant", "NAME", "Only in this tenant's.")
+@options.text("--ref", "NAME", "Only in those written under this ref.")
 @click.option("--tag", metavar="TAG", help="Only in sessions with this tag.")
 @click.option("--search", "about", metavar="TEXT", help="Only in those with this in the title.")
 @click.option("--host", "host_name", metavar="NAME", help="Only what was written there.")
@@ -58,6 +60,8 @@ def command(
     words: tuple[str, ...],
     results: bool,
     cwd: str | None,
+    tenant: str | None,
+    ref: str | None,
     tag: str | None,
     about: str | None,
     host_name: str | None,
@@ -75,7 +79,7 @@ def command(
     """
     if drop_index and words:
         raise UsageError("Give TEXT or --drop-index, not both.")
-    host = options.open_host()
+    host = options.open_host(expects_store=True)
     if drop_index:
         file = index.file_of(host)
         output.say(f"Removed {file.path}." if file.remove() else "This host has no index.")
@@ -83,7 +87,14 @@ def command(
     query = Query(cwd, (), limit, offset, tag, host_name, since, about)
     with _progress() as on_progress:
         found = search(
-            host, " ".join(words), query, results=results, offline=offline, on_progress=on_progress
+            host,
+            " ".join(words),
+            query,
+            results=results,
+            offline=offline,
+            tenant=tenant,
+            ref=ref,
+            on_progress=on_progress,
         )
     for warning in found.warnings:
         output.warn(warning)

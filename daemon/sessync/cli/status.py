@@ -32,6 +32,7 @@ def command(as_json: bool) -> None:
     """Show what needs doing, and then how the sync stands. It doesn't ask the store."""
     host = options.open_host()
     status, running = read_status(host), _daemon_runs(host.settings)
+    status.warnings.extend(() if running else client.daemons_on_other_stores(host.settings))
     if as_json:
         output.print_json({**msgspec.structs.asdict(status), "daemon": running})
         return

@@ -14,7 +14,7 @@ def command(as_json: bool) -> None:
 
     A ref's sessions count under their project too. `list --sort size` shows the largest sessions.
     """
-    found = usage(options.open_host())
+    found = usage(options.open_host(expects_store=True))
     if as_json:
         output.print_json(found)
         return

@@ -17,6 +17,8 @@ from sessync.fulltext.passages import Passage, Source, clean, excerpt_of, fold
 from sessync.fulltext.refresh import Progress, refresh
 from sessync.store.catalog import Card
 from sessync.store.names import is_from_files
+from sessync.store.refs import clean_ref
+from sessync.store.tenants import tenant_of
 from sessync.sync.find import Query, card_filter, moment_of
 from sessync.sync.local.host import Host
 from sessync.sync.local.project import Project
@@ -70,16 +72,18 @@ def search(
     *,
     results: bool = False,
     offline: bool = False,
+    tenant: str | None = None,
+    ref: str | None = None,
     within: Callable[[Card], bool] = lambda _card: True,
     on_progress: Progress = lambda _done, _total: None,
 ) -> Searched:
     """Hits come newest first, one for each message.
 
-    The query's ``host`` and ``since`` apply to the message, and its other filters and ``within`` to
+    The query's ``host`` and ``since`` apply to the message, and all other filters to
     the session. With ``offline``, the store isn't asked.
     """
     needle = needle_of(text)
-    is_wanted = _session_filter(host, query)
+    is_wanted = _session_filter(host, query, tenant, ref and clean_ref(ref))
 
     def answer(db: sqlite3.Connection) -> Searched:
         index = Index(db)
@@ -211,12 +215,17 @@ class _Scan:
         )
 
 
-def _session_filter(host: Host, query: Query) -> Callable[[Card], bool]:
+def _session_filter(
+    host: Host, query: Query, tenant: str | None, ref: str | None
+) -> Callable[[Card], bool]:
     keep = card_filter(Query(tag=query.tag, search=query.search)) or (lambda _card: True)
-    if query.cwd is None:
-        return keep
-    project = Project(host, query.cwd, query.rules)
-    return lambda card: keep(card) and project.has(card.origin)
+    project = None if query.cwd is None else Project(host, query.cwd, query.rules)
+    return lambda card: (
+        keep(card)
+        and tenant in (None, tenant_of(card.origin))
+        and ref in (None, card.ref)
+        and (not project or project.has(card.origin))
+    )
 
 
 def _staleness(outage: StoreUnavailableError | None, as_of: float | None) -> str:

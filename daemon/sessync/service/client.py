@@ -11,7 +11,7 @@ from typing import Any
 from sessync import errors
 from sessync.errors import SessyncError
 from sessync.settings import Settings
-from sessync.sync.local.state_dir import socket_in, state_directory
+from sessync.sync.local.state_dir import DAEMON_LOCK, socket_in, state_directory
 
 
 def socket_path(settings: Settings) -> Path:
@@ -33,6 +33,21 @@ def ask_to_poll(settings: Settings) -> None:
     """Have the daemon poll at once, if one listens. This waits for no poll, and never fails."""
     with contextlib.suppress(SessyncError):
         call(settings, "POST", "/v1/poll", timeout=1)
+
+
+def daemons_on_other_stores(settings: Settings) -> list[str]:
+    """A warning for each daemon that mirrors this config dir to a store that is not the set one."""
+    warnings, own = [], state_directory(settings)
+    for lock in settings.state_dir.glob(f"*/{DAEMON_LOCK}"):
+        with contextlib.suppress(SessyncError):
+            address = socket_in(lock.parent)
+            status = lock.parent != own and call_at(address, "GET", "/v1/status", None, 2)
+            if status and status["claude_dir"] == str(settings.claude_dir):
+                warnings.append(
+                    f"A daemon (pid {status['pid']}) still mirrors to {status['store']}, and not "
+                    f"to {settings.store}. Run `sessync service install`, or restart that daemon."
+                )
+    return warnings
 
 
 def call_at(

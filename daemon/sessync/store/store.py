@@ -152,8 +152,9 @@ class Store:
             )
         if have is None:
             raise WrongKeyError(
-                "This store is encrypted, and this host has no key for it. Run `sessync key show` "
-                "on a host that has it and `sessync key import` here, or set SESSYNC_KEY."
+                f"{self._settings.store} is encrypted, and this host has no key for it. Run "
+                "`sessync key show` on a host that has it and `sessync key import` here, or set "
+                "SESSYNC_KEY."
             )
         if wanted == {None}:
             raise WrongKeyError(
@@ -161,8 +162,13 @@ class Store:
                 "Use a new prefix, or remove the key if the store is meant to be readable."
             )
         raise WrongKeyError(
-            f"This store needs the key with id {wanted.pop()}, not {have}. "
-            "Run `sessync key show` on a host that has it and `sessync key import` here."
+            f"{self._settings.store} needs the key with id {wanted.pop()}, not {have}. "
+            "Run `sessync key show` on a host that has it, and "
+            + (
+                "give that key in place of this one, as with --key-file."
+                if given_key(self._settings)
+                else "`sessync key import` here."
+            )
         )
 
 

@@ -315,3 +315,17 @@ def test_a_dry_run_counts_and_writes_nothing(world, hosts, copy):
     planned = copy.run(dry_run=True)
     assert copy.backend.objects == {}
     assert planned == copy.run()
+
+
+@pytest.mark.parametrize("is_cut", [True, False])
+def test_what_is_damaged_in_the_copy_is_written_again(world, hosts, copy, is_cut):
+    copy.run()
+    objects = copy.backend.objects
+    name = next(name for name in objects if SESSION in name and "-root-" in name)
+    objects[name] = objects[name][:20] + (b"" if is_cut else b"?" * len(objects[name][20:]))
+
+    report = copy.run(verifies=not is_cut or copy.key != world.key)
+
+    assert [name in note for note in report.notes] == [True]
+    copy.assert_same()
+    assert copy.run(verifies=True).objects == 0

@@ -6,7 +6,7 @@ from sessync.backends.base import MissingObjectError
 from sessync.errors import DamagedError, NewerDataError
 from sessync.ops.copy.budget import content_size
 from sessync.ops.copy.inventory import Part
-from sessync.ops.copy.job import Job, NotYetError
+from sessync.ops.copy.job import Job, Note, NotYetError
 from sessync.ops.copy.present import Present
 from sessync.store import commit as codec
 from sessync.store.commit import ROOT, Commit
@@ -24,7 +24,8 @@ class CommitCopier:
 
     def __init__(self, job: Job, part: Part, source: SessionObjects, dest: SessionObjects) -> None:
         self.source, self.dest, self._job, self._part = source, dest, job, part
-        self.present = Present(dest)
+        self._sizes_there = job.in_dest(part.kind, part.subject).sizes
+        self.present = Present(dest, self._is_sound_there)
         self.closed: set[Lineage] = set()
         """The source's lineages that were deleted from the destination."""
         self.met_damage = False
@@ -45,7 +46,7 @@ class CommitCopier:
             except MissingObjectError:
                 if not self._job.dry_run:
                     self.dest.refresh()
-                    self.present = Present(self.dest)
+                    self.present = Present(self.dest, self._is_sound_there)
             before = self.source.all_items
             self.source.refresh()
             is_settled = self.source.all_items == before or attempt >= _ATTEMPTS // 2
@@ -72,6 +73,22 @@ class CommitCopier:
     def new_lineage(self, old: Lineage, *, search: bool = True) -> Lineage:
         known = self._renamed.get(old.scope)
         return Lineage(known or self._job.renames.scope(old.scope, search=search), old.epoch)
+
+    def _is_sound_there(self, segment: Segment) -> bool:
+        """It is read only on request, or if its size is not that of the source's of that name."""
+        name = self.dest.prefix + segment.name
+        sizes = {side[name] for side in (self._part.sizes, self._sizes_there) if name in side}
+        if len(sizes) < 2 and not self._job.verifies:
+            return True
+        try:
+            with self._job.budget.holding(content_size(segment, max(sizes, default=0))):
+                self.dest.copy().read(segment)
+        except (NewerDataError, MissingObjectError):  # A host may have packed it since.
+            pass
+        except DamagedError:
+            self._job.note(Note.DAMAGED_THERE, name)
+            return False
+        return True
 
     def _copy_segments(self, *, is_settled: bool) -> bool:
         """Return false if commits name others that the listing lacks, and it may be stale."""

@@ -37,6 +37,10 @@ class Note(enum.Enum):
         "`sessync delete` removes them there"
     )
     DELETED_THERE = "Not copied, since they were deleted from the copy"
+    DAMAGED_THERE = (
+        "Damaged in the copy. What the source holds of it was written again, and "
+        "`sessync check --store DEST` says whether that was all"
+    )
     UNSETTLED = "The record of which side has the id is damaged. Run `sessync settle` again for"
     STRAY = "Not copied, since another program left them in the source"
 
@@ -65,10 +69,17 @@ class Job:
     """Safe to share between threads. ``host`` is on the source."""
 
     def __init__(
-        self, host: Host, dest: Store, bare_dest: Backend, *, deletes: bool, dry_run: bool
+        self,
+        host: Host,
+        dest: Store,
+        bare_dest: Backend,
+        *,
+        deletes: bool,
+        verifies: bool,
+        dry_run: bool,
     ) -> None:
         self.host, self.source, self.dest, self.bare_dest = host, host.store, dest, bare_dest
-        self.deletes, self.dry_run = deletes, dry_run
+        self.deletes, self.verifies, self.dry_run = deletes, verifies, dry_run
         self.is_rekeyed = self.source.key != dest.key
         file = f"copy-{dest.key.id if dest.key else 'plain'}.db"
         self.ledger = Ledger(host.db.directory / file if self.is_rekeyed else None)

@@ -1,6 +1,7 @@
 """Which commits the destination holds, however it has packed them."""
 
 import contextlib
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
@@ -13,10 +14,10 @@ from sessync.store.objects import Node, SessionObjects
 class Present:
     """Names answer nearly every question. Only a commit inside a pack takes a download."""
 
-    def __init__(self, dest: SessionObjects) -> None:
+    def __init__(self, dest: SessionObjects, is_sound: Callable[[Segment], bool]) -> None:
         self._dest = dest
         views = dest.sessions() if dest.scope is None else [dest]
-        self.segments = [segment for view in views for segment in view.listing.segments]
+        self.segments = [s for view in views for s in view.listing.segments if is_sound(s)]
         self._holders = {segment.tip: segment for segment in sorted(self.segments)}
         self._packs = [segment for segment in self.segments if segment.count > 1]
         self._parents = {segment.parent for segment in self.segments}

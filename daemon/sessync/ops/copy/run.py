@@ -42,14 +42,20 @@ _ROUNDS = 3
 
 
 def copy_store(
-    host: Host, dest: Store, bare_dest: Backend, *, deletes: bool = False, dry_run: bool = False
+    host: Host,
+    dest: Store,
+    bare_dest: Backend,
+    *,
+    deletes: bool = False,
+    verifies: bool = False,
+    dry_run: bool = False,
 ) -> tuple[Report, SessyncError | None]:
     """Bring ``dest`` up to date with the host's store, as that was when the run began.
 
     What fails doesn't keep the rest from being copied. It is in the report, and the gravest failure
     is returned. Only a store that can't be reached ends the run.
     """
-    job = Job(host, dest, bare_dest, deletes=deletes, dry_run=dry_run)
+    job = Job(host, dest, bare_dest, deletes=deletes, verifies=verifies, dry_run=dry_run)
     failures: list[SessyncError] = []
     with contextlib.closing(job.inventory):
         if not dry_run:

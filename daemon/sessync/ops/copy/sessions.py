@@ -48,7 +48,7 @@ def _copy(job: Job, part: Part, source: SessionObjects) -> list[Card] | None:
         make_cards(job, SessionObjects(job.dest, source.id, min(new)))
 
     lineages = {segment.lineage for segment in source.listing.segments}
-    job.count(sessions=bool(lineages))
+    job.count(sessions=bool(lineages - copier.closed))
     if copier.closed:
         job.note(Note.DELETED_THERE, source.id)
     elif job.is_rekeyed and any(copier.new_lineage(old) == old for old in lineages):

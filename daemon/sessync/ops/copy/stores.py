@@ -5,9 +5,13 @@ from dataclasses import dataclass, replace
 from sessync.backends.base import Backend
 from sessync.backends.connect import location
 from sessync.backends.keys import Key, Keyring, given_key
-from sessync.errors import UsageError, WrongKeyError
+from sessync.errors import StoreUnavailableError, UsageError, WrongKeyError
 from sessync.settings import Settings
 from sessync.store.store import Store, StoreMarker, read_markers
+from sessync.sync.local.facts import Fact
+from sessync.sync.local.host import Host
+
+_COPIED_TO = Fact("copied-to", bool)
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +22,7 @@ class Stores:
     dest: Settings
     key_to_save: Key | None
     """The destination's, if a later run could not find it otherwise."""
+    is_dest_new: bool
 
 
 def settle_keys(
@@ -50,7 +55,20 @@ def settle_keys(
         key = asked or source_key or saved
     # A key that was saved for an emptied destination must not be the one that hosts find there.
     is_found_again = key == saved if saved else key == given
-    return Stores(source, _with_key(dest, key), None if is_found_again else key)
+    return Stores(source, _with_key(dest, key), None if is_found_again else key, not dest_markers)
+
+
+def require_not_vanished(host: Host, stores: Stores) -> None:
+    """A backup's disk that isn't mounted looks like a new destination."""
+    if stores.is_dest_new and host.db.get_fact(_COPIED_TO.of(location(stores.dest))):
+        raise StoreUnavailableError(
+            f"The copy that this host made at {stores.dest.store} is not there. Mount its disk, "
+            "and try again. If it is gone for good, --anew starts another."
+        )
+
+
+def remember_dest(host: Host, stores: Stores) -> None:
+    host.db.set_fact(_COPIED_TO.of(location(stores.dest)), True)
 
 
 def _require_apart(source: Settings, dest: Settings) -> None:

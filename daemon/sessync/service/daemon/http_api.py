@@ -71,6 +71,8 @@ class _Sessions(msgspec.Struct, forbid_unknown_fields=True):
 class _Search(msgspec.Struct, forbid_unknown_fields=True):
     text: _Text
     results: bool = False
+    tenant: str | None = None
+    ref: str | None = None
     cwd: _Text | None = None
     limit: _Count = searching.DEFAULT_LIMIT
     offset: _Count = 0
@@ -166,7 +168,14 @@ class Api:
         )
         return _json(
             await self._work(
-                lambda: searching.search(host, given.text, query, results=given.results)
+                lambda: searching.search(
+                    host,
+                    given.text,
+                    query,
+                    results=given.results,
+                    tenant=given.tenant,
+                    ref=given.ref,
+                )
             )
         )
 

@@ -69,6 +69,11 @@ class Host:
                 self._store = store
             return self._store
 
+    @property
+    def found_no_store(self) -> bool:
+        """Whether the store has been opened, and nothing was ever written to it."""
+        return self._store is not None and not self._store.markers
+
     def close(self) -> None:
         if self._store and not self._pool:
             self._store.pool.shutdown()
