@@ -56,6 +56,33 @@ class Backend(Protocol):
         """Release connections. The backend may still be used, and then opens new ones."""
 
 
+class Wrapper:
+    """A backend around another, which passes on each call that a subclass doesn't override."""
+
+    def __init__(self, inner: Backend) -> None:
+        self._inner = inner
+
+    def put(self, name: str, data: bytes) -> None:
+        self._inner.put(name, data)
+
+    def get(self, name: str) -> bytes:
+        return self._inner.get(name)
+
+    def list(
+        self, prefix: str, *, after: str = "", limit: int = PAGE_SIZE, shallow: bool = False
+    ) -> Page:
+        return self._inner.list(prefix, after=after, limit=limit, shallow=shallow)
+
+    def delete(self, names: Sequence[str]) -> None:
+        self._inner.delete(names)
+
+    def now(self) -> float:
+        return self._inner.now()
+
+    def close(self) -> None:
+        self._inner.close()
+
+
 def pages(
     backend: Backend, prefix: str, *, first: int = PAGE_SIZE, shallow: bool = False
 ) -> Iterator[list[str]]:

@@ -8,12 +8,11 @@ random nonces under one key is never near. The head and the object's name are as
 import contextlib
 import os
 import struct
-from collections.abc import Sequence
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from sessync.backends.base import PAGE_SIZE, Backend, Page
+from sessync.backends.base import Backend, Wrapper
 from sessync.backends.keys import Key
 from sessync.errors import DamagedError, NewerDataError, WrongKeyError
 
@@ -24,11 +23,11 @@ _HEAD = struct.Struct(f"8s8s{_SALT_BYTES}s{_NONCE_BYTES}s")
 OVERHEAD_BYTES = _HEAD.size + 16
 
 
-class EncryptedBackend:
+class EncryptedBackend(Wrapper):
     """Hides and authenticates bodies. Names pass through, so callers keep secrets out of them."""
 
     def __init__(self, inner: Backend, key: Key) -> None:
-        self._inner = inner
+        super().__init__(inner)
         self._key_id = bytes.fromhex(key.id)
         self._data_key = Key(key.derive("data"))
 
@@ -39,53 +38,34 @@ class EncryptedBackend:
 
     def get(self, name: str) -> bytes:
         sealed = self._inner.get(name)
-        if (
-            sealed.startswith(_MAGIC[:-1])
-            and sealed[: len(_MAGIC)] > _MAGIC
-            and not self._opens(sealed, name)
-        ):
+        data = self._opened(sealed, name)
+        if data is None and sealed.startswith(_MAGIC[:-1]) and sealed[: len(_MAGIC)] > _MAGIC:
             raise NewerDataError(f"The object {name} is from a newer sessync. Upgrade sessync.")
         if len(sealed) < OVERHEAD_BYTES or not sealed.startswith(_MAGIC):
             raise _damaged(name, "is cut short or is not encrypted")
-        _, key_id, salt, nonce = _HEAD.unpack_from(sealed)
-        # Trying our own id, whatever the object says, tells a damaged id from another key's.
-        head = _HEAD.pack(_MAGIC, self._key_id, salt, nonce)
-        body = memoryview(sealed)[_HEAD.size :]
-        try:
-            data = self._cipher(salt).decrypt(nonce, body, head + name.encode())
-        except InvalidTag:
+        _, key_id, *_ = _HEAD.unpack_from(sealed)
+        if data is None:
             if key_id == self._key_id:
-                raise _damaged(name, "was altered, cut short or moved") from None
+                raise _damaged(name, "was altered, cut short or moved")
             raise WrongKeyError(
                 f"The object {name} needs the key with id {key_id.hex()}, and this host's is "
                 f"{self._key_id.hex()}. Bring the store's key here with `sessync key import`."
-            ) from None
+            )
         if key_id != self._key_id:
             raise _damaged(name, "was altered")
         return data
 
-    def list(
-        self, prefix: str, *, after: str = "", limit: int = PAGE_SIZE, shallow: bool = False
-    ) -> Page:
-        return self._inner.list(prefix, after=after, limit=limit, shallow=shallow)
+    def _opened(self, sealed: bytes, name: str) -> bytes | None:
+        """Decrypt as this version and key, whatever the object says of either.
 
-    def delete(self, names: Sequence[str]) -> None:
-        self._inner.delete(names)
-
-    def now(self) -> float:
-        return self._inner.now()
-
-    def close(self) -> None:
-        self._inner.close()
-
-    def _opens(self, sealed: bytes, name: str) -> bool:
-        """Whether this version sealed it, so that a higher version byte is a flipped bit."""
+        That tells a flipped bit in its head from a newer version's object, or another key's.
+        """
         with contextlib.suppress(InvalidTag, struct.error):
             *_, salt, nonce = _HEAD.unpack_from(sealed)
             head = _HEAD.pack(_MAGIC, self._key_id, salt, nonce)
-            self._cipher(salt).decrypt(nonce, sealed[_HEAD.size :], head + name.encode())
-            return True
-        return False
+            body = memoryview(sealed)[_HEAD.size :]
+            return self._cipher(salt).decrypt(nonce, body, head + name.encode())
+        return None
 
     def _cipher(self, salt: bytes) -> AESGCM:
         return AESGCM(self._data_key.derive("object", salt))

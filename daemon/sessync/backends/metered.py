@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from sessync.backends.base import PAGE_SIZE, Backend, Page
+from sessync.backends.base import PAGE_SIZE, Backend, Page, Wrapper
 from sessync.errors import SessyncError
 
 
@@ -18,11 +18,11 @@ class Traffic:
     bytes_received: int
 
 
-class MeteredBackend:
+class MeteredBackend(Wrapper):
     """Counts calls, failed ones too, and the bodies that arrived. A missing object is no error."""
 
     def __init__(self, inner: Backend) -> None:
-        self._inner = inner
+        super().__init__(inner)
         self._lock = threading.Lock()
         self.requests = Counter(put=0, get=0, list=0, delete=0)
         self.errors = 0
@@ -56,12 +56,6 @@ class MeteredBackend:
         if names:
             with self._counted("delete"):
                 self._inner.delete(names)
-
-    def now(self) -> float:
-        return self._inner.now()
-
-    def close(self) -> None:
-        self._inner.close()
 
     @contextlib.contextmanager
     def _counted(self, verb: str) -> Iterator[None]:

@@ -1,9 +1,8 @@
 """What other programs leave in a store: a file syncer's copies, or a NAS's indexes."""
 
 import re
-from collections.abc import Sequence
 
-from sessync.backends.base import PAGE_SIZE, Backend, Page
+from sessync.backends.base import PAGE_SIZE, Page, Wrapper
 
 _COPY = re.compile(r"[^A-Za-z0-9_%./-]|\.sync-conflict-|\.(tmp|part|partial)$")
 _INDEX = re.compile(r"(^|/)([.@#]|(Thumbs\.db|desktop\.ini|Icon\r)$)")
@@ -19,17 +18,8 @@ def is_stray_copy(name: str) -> bool:
     return bool(_COPY.search(name)) and not _INDEX.search(name)
 
 
-class WithoutStrays:
+class WithoutStrays(Wrapper):
     """Leaves strays out of listings. A page that had some is filled up from the next."""
-
-    def __init__(self, inner: Backend) -> None:
-        self._inner = inner
-
-    def put(self, name: str, data: bytes) -> None:
-        self._inner.put(name, data)
-
-    def get(self, name: str) -> bytes:
-        return self._inner.get(name)
 
     def list(
         self, prefix: str, *, after: str = "", limit: int = PAGE_SIZE, shallow: bool = False
@@ -42,12 +32,3 @@ class WithoutStrays:
             if len(own) == len(page.names) or len(names) >= limit or not page.more:
                 return Page(names[:limit], page.more or len(names) > limit)
             after = page.names[-1]
-
-    def delete(self, names: Sequence[str]) -> None:
-        self._inner.delete(names)
-
-    def now(self) -> float:
-        return self._inner.now()
-
-    def close(self) -> None:
-        self._inner.close()
