@@ -47,7 +47,7 @@ class Backend(Protocol):
         """
 
     def delete(self, names: Sequence[str]) -> None:
-        """Remove objects in any order. One that is already gone is no error."""
+        """Remove objects in any order. One that is already gone is no error, nor is having none."""
 
     def now(self) -> float:
         """The store's own time in epoch seconds, as last seen, without a request."""

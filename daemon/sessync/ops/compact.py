@@ -65,8 +65,7 @@ def _compact(objects: SessionObjects, cards: list[CardName], *, dry_run: bool) -
     spare += [objects.prefix + item.name for item in listing.left_behind]
     packable = any(plan(objects.chain(n.id, n.header.depth), Effort.ALL) for n in leaves)
     if not dry_run:
-        if spare:
-            objects.store.backend.delete(spare)
+        objects.store.backend.delete(spare)
         objects.refresh()
         for leaf in sorted(leaves, key=lambda leaf: -leaf.header.depth):
             objects.retry_if_listing_changed(functools.partial(_pack, objects, leaf))

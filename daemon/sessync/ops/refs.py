@@ -99,8 +99,7 @@ def end_ref(host: Host, ending: Ending) -> None:
     named = {entry.session_id for entry in current(ending.entries)}
     delete(host, *(objects for objects in ending.sessions if objects.id not in named))
     delete(host, *(objects for objects in ending.sessions if objects.id in named))
-    if left := [entry.name for entry in ending.entries]:
-        host.store.backend.delete(left)
+    host.store.backend.delete([entry.name for entry in ending.entries])
 
 
 def left_memories(
@@ -149,8 +148,7 @@ def end_memories(store: Store, memories: Collection[LeftMemory]) -> None:
 def remove_memories(store: Store, keys: Collection[str]) -> None:
     """Their cards go first, or a follower would wait for commits that never come."""
     feed = catalog.scan(store, catalog.FEED, 1000) if keys else ()
-    if cards := [name.name for name in feed if name.is_memory and name.token in keys]:
-        store.backend.delete(cards)
+    store.backend.delete([name.name for name in feed if name.is_memory and name.token in keys])
     for key in keys:
         objects = SessionObjects(store, key, MEMORY_SCOPE)
         while items := objects.all_items:

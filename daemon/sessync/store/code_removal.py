@@ -68,7 +68,7 @@ def remove(store: Store, unused: Unused) -> None:
         _remove_packs(store, family, [name for name in kept if name.family == family.id], gone)
     # A copy that went on has been stored again meanwhile, under a link of the same name.
     alive = _stored(store, {link.token for link in unused.links})
-    _delete(store, [link.name for link in unused.links if link.token not in alive])
+    store.backend.delete([link.name for link in unused.links if link.token not in alive])
 
 
 def _unused(store: Store, names: list[EntryName], links: list[Link]) -> Unused:
@@ -96,7 +96,7 @@ def _remove_entries(store: Store, unused: Unused) -> None:
         return None
 
     bodies = dict(zip(newest, store.map(read, newest.values()), strict=True))
-    _delete(store, [name.name for name in unused.entries])
+    store.backend.delete([name.name for name in unused.entries])
     links = [link for link in code.links(store) if link.checkout in newest] if newest else []
     alive = _stored(store, {link.token for link in links})
     for checkout in {link.checkout for link in links if link.token in alive}:
@@ -117,9 +117,4 @@ def _remove_packs(store: Store, family: Family, kept: list[EntryName], gone: set
         if snapshot not in needed
         if snapshot in gone or (gone and not kept) or family.begun_at(snapshot) < long_ago
     ]
-    _delete(store, [name for snapshot in doomed for name in family.names(snapshot)])
-
-
-def _delete(store: Store, names: list[str]) -> None:
-    if names:
-        store.backend.delete(names)
+    store.backend.delete([name for snapshot in doomed for name in family.names(snapshot)])

@@ -87,8 +87,7 @@ def remove_closed(objects: SessionObjects) -> None:
                 last_word = Marker("deleted", lineage, _OUT_OF_REACH, _NO_COMMIT)
                 objects.store.put(objects.prefix + last_word.name, b"")
         for batch in (roots, doomed):
-            if batch:
-                objects.store.backend.delete([objects.prefix + item.name for item in batch])
+            objects.store.backend.delete([objects.prefix + item.name for item in batch])
         objects.refresh()
 
 
@@ -111,5 +110,5 @@ def forget(store: Store, stored: Iterable[SessionObjects]) -> None:
         own = [entry for entry in entries if (token(entry.session_id), entry.scope) in deleted]
         # A ref that loses its session goes whole: it must not fall back to an earlier one.
         refs += [entry.name for entry in (entries if set(current(entries)) <= set(own) else own)]
-    for batch in filter(None, (names, refs)):  # A ref is how a second try finds its sessions.
-        store.backend.delete(batch)
+    store.backend.delete(names)
+    store.backend.delete(refs)  # Last, since a ref is how a second try finds its sessions.

@@ -119,7 +119,7 @@ class Job:
 
     def remove(self, part: Part, names: Sequence[str]) -> None:
         """Remove some of a part's objects from the destination."""
-        if names and not self.dry_run:
+        if not self.dry_run:
             self.dest.backend.delete(names)
         self.inventory.drop(part, names)
 
