@@ -1,7 +1,13 @@
 """The async face of the adapter. All I/O runs in worker threads, under asyncio or trio."""
 
+import atexit
+import contextlib
+import functools
+import os
+import secrets
 import weakref
 from collections.abc import Callable
+from pathlib import Path
 from typing import Self, TypeVar, TypeVarTuple, Unpack, cast
 
 import anyio
@@ -28,7 +34,7 @@ from sessync.ops.session_store.connection import shared_connection
 from sessync.ops.session_store.dialect import Dialect, Entry, SdkSummary
 from sessync.ops.session_store.slot import Slot
 from sessync.ops.session_store.subpaths import path_of
-from sessync.sdk import notice
+from sessync.sync.local.tenant_runs import post_notice
 
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
@@ -71,7 +77,7 @@ class SessyncStore(SessionStore):
         self._sessions = Sessions(shared_connection(settings))
         weakref.finalize(self, self._sessions.backlog.owner_dropped)
         if tenant is not None:
-            notice.post(settings.claude_dir)
+            _post_notice_once(settings.claude_dir, os.getpid())
 
     async def append(self, key: SessionKey, entries: list[SessionStoreEntry]) -> None:
         """Return once the entries are durable. Those whose ``uuid`` is stored are dropped.
@@ -156,3 +162,21 @@ class SessyncStore(SessionStore):
 
 async def _run(function: Callable[[*Ts], T], *arguments: *Ts) -> T:
     return await anyio.to_thread.run_sync(function, *arguments, abandon_on_cancel=True)
+
+
+@functools.cache
+def _post_notice_once(claude_dir: Path, pid: int) -> None:
+    """Tell any mirror of the config dir that this process serves tenants.
+
+    The notice stays until the process exits in good order, when every run has been claimed.
+    """
+    try:
+        atexit.register(_take_down, post_notice(claude_dir, f"{pid}-{secrets.token_hex(4)}"), pid)
+    except OSError as error:  # Then Claude Code can write no transcript there either.
+        log.debug("no notice of tenants could be left", error=error.strerror)
+
+
+def _take_down(path: Path, pid: int) -> None:
+    if pid == os.getpid():  # A forked child inherits this call.
+        with contextlib.suppress(OSError):
+            path.unlink()

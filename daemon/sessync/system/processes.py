@@ -70,6 +70,16 @@ def programs_of(users: Collection[int], *, begun_by: float | None = None) -> Ite
                 yield Program(found["cmdline"] or [process.name()], found["environ"])
 
 
+def command_of(pid: int) -> list[str]:
+    """The arguments of a process. Empty if it has ended, or may not be read."""
+    import psutil
+
+    try:
+        return psutil.Process(pid).cmdline()
+    except psutil.Error:
+        return []
+
+
 def _began_by(process: Any, moment: float) -> bool:
     return bool(process.create_time() <= moment + _CLOCK_SLACK_SECONDS)
 

@@ -13,9 +13,8 @@ from pathlib import Path
 
 from sessync.claude.entries import MAX_LINE_BYTES, load, parse
 from sessync.claude.files import ClaudeDir, LocalSession, is_session_id
-from sessync.system.arguments import command_of
 from sessync.system.files import is_file_name, open_own, write_file
-from sessync.system.processes import Liveness, judge
+from sessync.system.processes import Liveness, command_of, judge
 
 NOTICES = "sessync-tenants"
 _OWNER = "session/sessync-owner.lock"

@@ -2,7 +2,9 @@
 
 import contextlib
 import math
+import threading
 from collections.abc import Callable, Iterable
+from pathlib import Path
 
 from sessync import log
 from sessync.claude.files import is_session_id
@@ -18,20 +20,43 @@ from sessync.sync.local.batch import catch_expected, each
 from sessync.sync.local.facts import CARD_WAITING, MEMORY_CARD, PULL_FAILURE
 from sessync.sync.local.heard import note_heard
 from sessync.sync.local.host import Host
+from sessync.sync.local.last_spoken import put_first
 from sessync.sync.local.moves import Moves
 from sessync.sync.local.session_state import SessionState
 from sessync.sync.memory import bindings as memory
 from sessync.sync.memory.binding import MEMORY_WAITING
 from sessync.sync.memory.folder import memory_subject
-from sessync.sync.pull.batch import Batch
 from sessync.sync.pull.feed import Feed
 from sessync.sync.pull.places import Obstacle, Places, explain
 from sessync.sync.pull.plan import Purpose
-from sessync.sync.pull.restore import ExcludedProjectError, NoPlaceError, Request, restore
+from sessync.sync.pull.restore import ExcludedProjectError, NoPlaceError, Request, Restored, restore
 from sessync.sync.pull.watch import Watch, want_pull
 
 _RECONSIDER_SECONDS = 60
 _LONGEST_REST_SECONDS = 45
+
+
+class _Batch:
+    """What one poll does once for each project. Safe to share between threads."""
+
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._turns: dict[tuple[str, str], threading.Lock] = {}
+        self._memories: set[tuple[str, str]] = set()
+        self._folders: set[str] = set()
+
+    def add(self, result: Restored) -> None:
+        """Take a session that was pulled, and return once its project's memory is here."""
+        self._folders.add(Path(result.transcript).parent.name)
+        key = result.memory, result.cwd
+        with self._turns.setdefault(key, threading.Lock()):
+            if key not in self._memories:
+                memory.restore_memory(self._host, result.memory, result.origin, result.cwd)
+                self._memories.add(key)
+
+    def finish(self) -> None:
+        for folder in self._folders:
+            put_first(self._host, folder)
 
 
 class Follower:
@@ -76,7 +101,7 @@ class Follower:
         places = Places(host, locator)
         new = {card.id: card.scope for card in waiting if self._has_place(card, places)}
         self._reconsidered = math.inf if reconsiders else self._reconsidered
-        listed, batch = listed_together(host.store, new.keys() - self._rests), Batch(host)
+        listed, batch = listed_together(host.store, new.keys() - self._rests), _Batch(host)
         scopes |= new
 
         def pull(session_id: str) -> None:
@@ -185,7 +210,7 @@ class Follower:
     def _is_too_old(self, card: Card) -> bool:
         return catalog.now_ms(self._host.store) - card.updated > self._feed.window_ms
 
-    def _pull(self, objects: SessionObjects, locator: Locator, batch: Batch) -> bool:
+    def _pull(self, objects: SessionObjects, locator: Locator, batch: _Batch) -> bool:
         host, session_id, changed, obstacle = self._host, objects.id, False, None
         if host.db.of_session(session_id) and not host.claude.copies_of(session_id):
             self._done_with(session_id)  # It was deleted here.

@@ -2,14 +2,17 @@
 
 import os
 from collections.abc import Iterator
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from sessync.claude.entries import MAX_LINE_BYTES, without_added
 from sessync.claude.files import TRANSCRIPT, is_backup
+from sessync.claude.folders import folder_name
 from sessync.claude.summary import Summarizer
 from sessync.remap.filters import is_synced
-from sessync.remap.origin import describe
+from sessync.remap.origin import Origin, describe, with_repository
+from sessync.remap.worktrees import with_main_checkout
 from sessync.store.commit import Header, Record
 from sessync.store.left import Left, left_by
 from sessync.store.objects import Node
@@ -19,8 +22,8 @@ from sessync.sync.local.host import Host
 from sessync.sync.local.session_state import SessionState
 from sessync.sync.local.uncommitted import uncommitted_edits
 from sessync.sync.memory import bindings as memory
+from sessync.sync.memory.binding import fact_of
 from sessync.sync.push.observe import Observed
-from sessync.sync.push.origin import with_lost_repository
 from sessync.sync.push.plan import Base, ChangedMeanwhileError, FileChange
 from sessync.system.files import CHUNK_BYTES, open_own
 
@@ -121,7 +124,7 @@ class Upload:
         modified = self._seen.files[TRANSCRIPT].st_mtime
         cwd, dirs = self._summarizer.cwd or "", tuple(self._summarizer.dirs)
         origin = describe(host.settings, cwd, folder=state.folder, local_id=state.id, dirs=dirs)
-        origin = with_lost_repository(host, origin, state)
+        origin = _with_lost_repository(host, origin, state)
         if not origin.head or host.clock() - modified > _RECENT_SECONDS:
             # The checkout's present state says nothing about a session that ended long ago.
             origin = replace(origin, branch=summary.git_branch, head="")
@@ -150,6 +153,26 @@ class Upload:
         if self._edits is None:
             self._edits = uncommitted_edits(origin.top, _GIT_SECONDS * (4 if self._final else 1))
         return replace(plain, edits=self._edits)
+
+
+def _with_lost_repository(host: Host, origin: Origin, state: SessionState) -> Origin:
+    """A removed worktree or a moved checkout is still its project's, here and on other hosts."""
+    was = state.origin
+    if origin.remotes or origin.stamp:
+        return origin
+    if origin.cwd == was.cwd and was.root:
+        return with_repository(origin, was)
+    if origin.cwd == was.cwd and state.header:  # It was looked for at the first commit.
+        return origin
+    origin = with_main_checkout(host.settings, origin, host.claude.path(state.local))
+    if origin.root or not origin.cwd.startswith("/") or os.path.lexists(origin.cwd):
+        return origin
+    for top in (cwd := Path(origin.cwd), *cwd.parents):
+        binding = host.db.get_fact(fact_of(folder_name(str(top))))
+        if binding and binding.checkout and binding.checkout.root == str(top):
+            known = replace(binding.checkout, subdir=cwd.relative_to(top).parts)
+            return origin if top.exists() else with_repository(origin, known)
+    return origin
 
 
 def _after(state: SessionState, commit: Node, sent: dict[str, FileState | None]) -> SessionState:
