@@ -154,6 +154,12 @@ class Database:
             row = fact.topic, fact.subject, encode(value)
             self._run("INSERT OR REPLACE INTO facts VALUES (?, ?, ?)", *row)
 
+    def update_fact(self, fact: Fact[T], value: T | None) -> bool:
+        """As ``set_fact``, but write only if the value is news. Return whether it was."""
+        if is_news := self.get_fact(fact) != value:
+            self.set_fact(fact, value)
+        return is_news
+
     def clear_fact(self, fact: Fact[Any]) -> None:
         self._run("DELETE FROM facts WHERE topic = ? AND subject = ?", fact.topic, fact.subject)
 

@@ -40,9 +40,8 @@ def note_sides(host: Host, objects: SessionObjects, conversations: list[Branch])
         speakers = {side.summary.mark: side.speaker for side in conversations}
         aside = {copy.id: own.summary.prompt_mark for copy, own in held if own.is_set_aside}
         known = Sides(settlement, speakers, aside)
-    if known != db.get_fact(SIDES.of(objects.id)):
-        db.set_fact(SIDES.of(objects.id), known)
-    _set_fork(host, objects.id, ids)
+    db.update_fact(SIDES.of(objects.id), known)
+    db.update_fact(FORK.of(objects.id), ids or None)
 
 
 def note_prompt(host: Host, state: SessionState) -> None:
@@ -52,8 +51,8 @@ def note_prompt(host: Host, state: SessionState) -> None:
         return
     aside = {name: mark for name, mark in known.set_aside.items() if name != state.id}
     host.db.set_fact(SIDES.of(state.session), msgspec.structs.replace(known, set_aside=aside))
-    copies = held_sides(host, state.session)
-    _set_fork(host, state.session, [c.id for c in copies if c.is_sibling and c.id not in aside])
+    ids = [c.id for c in held_sides(host, state.session) if c.is_sibling and c.id not in aside]
+    host.db.update_fact(FORK.of(state.session), ids or None)
 
 
 def sides_of(host: Host, session_id: str) -> Sides:
@@ -74,8 +73,3 @@ def held_sides(host: Host, session_id: str) -> list[SessionState]:
 def speaker_of(copy: SessionState, known: Sides) -> str:
     """The host of a copy's last message. Any since the store was read is from this one."""
     return known.speakers.get(copy.summary.mark) or (copy.header or copy).origin.host
-
-
-def _set_fork(host: Host, session_id: str, siblings: list[str]) -> None:
-    if siblings != (host.db.get_fact(FORK.of(session_id)) or []):
-        host.db.set_fact(FORK.of(session_id), siblings or None)

@@ -128,6 +128,5 @@ class Host:
                 self.db.distrust_all()
                 self.db.set_fact(NEW_STORE_AT, self.now_ms())
             self.db.set_fact(STORE_ID, store.id)
-        root = self.directory_store and self.directory_store.last_root
-        if root and root != self.db.get_fact(STORE_ROOT):
-            self.db.set_fact(STORE_ROOT, root)
+        if root := self.directory_store and self.directory_store.last_root:
+            self.db.update_fact(STORE_ROOT, root)

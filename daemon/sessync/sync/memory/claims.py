@@ -80,10 +80,8 @@ def save(host: Host, folder: str, binding: Binding) -> None:
 
 def warn(host: Host, folder: str, message: str | None) -> None:
     """Set or clear what ``status`` says about a folder."""
-    if message != host.db.get_fact(WARNING.of(folder)):
-        host.db.set_fact(WARNING.of(folder), message)
-        if message:
-            log.warning("a memory folder needs a look; `sessync status` says why")
+    if host.db.update_fact(WARNING.of(folder), message) and message:
+        log.warning("a memory folder needs a look; `sessync status` says why")
 
 
 def renew_warnings(host: Host, named: set[str]) -> None:

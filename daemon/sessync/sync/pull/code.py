@@ -124,11 +124,8 @@ def earlier(host: Host, checkout: Checkout, offer: Offer) -> list[Snapshot]:
 
 def note_waiting(host: Host, checkout: Checkout, offer: Offer | None) -> bool:
     """Keep for ``status`` whether code is waiting. Return whether that is news."""
-    fact = WAITING.of(str(checkout.top))
     value = (offer.snapshot.host, offer.snapshot.time) if offer else None
-    if is_news := value != host.db.get_fact(fact):
-        host.db.set_fact(fact, value)
-    return is_news and offer is not None
+    return host.db.update_fact(WAITING.of(str(checkout.top)), value) and offer is not None
 
 
 def waiting_line(snapshot: Snapshot) -> str:

@@ -53,10 +53,8 @@ def explain(host: Host, session_id: str, obstacle: Obstacle | None) -> None:
     """Keep why a session is not followed, or with ``None`` forget it."""
     reason = obstacle.reason if obstacle and obstacle.is_wanted else None
     warning = not_followed(session_id, reason) if reason else None
-    texts = {NO_PLACE.of(session_id): reason, WARNING.of(f"{session_id} is not followed"): warning}
-    for fact, text in texts.items():
-        if host.db.get_fact(fact) != text:
-            host.db.set_fact(fact, text)
+    host.db.update_fact(NO_PLACE.of(session_id), reason)
+    host.db.update_fact(WARNING.of(f"{session_id} is not followed"), warning)
 
 
 def not_followed(session_id: str, reason: str) -> str:

@@ -104,9 +104,7 @@ def foresee(host: Host, sessions: Iterable[LocalSession], *, every: bool) -> int
 
 def note_unsaved(host: Host, place: Place, error: CodeError) -> bool:
     """Keep for ``status`` why a place isn't saved. Return whether that is news."""
-    if is_news := host.db.get_fact(UNSAVED.of(place.top)) != [str(error)]:
-        host.db.set_fact(UNSAVED.of(place.top), [str(error)])
-    return is_news
+    return host.db.update_fact(UNSAVED.of(place.top), [str(error)])
 
 
 class Saver:
@@ -147,8 +145,7 @@ class Saver:
         last = self._checkout.last()
         is_own = last and last.host == host.settings.host
         lines = last.left_out_lines(ignored=False) if last and is_own else []
-        if lines != (host.db.get_fact(UNSAVED.of(self._top)) or []):
-            host.db.set_fact(UNSAVED.of(self._top), lines or None)
+        host.db.update_fact(UNSAVED.of(self._top), lines or None)
         return is_new
 
     def _link(self) -> None:
