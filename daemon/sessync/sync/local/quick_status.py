@@ -5,8 +5,6 @@ Claude's status line asks often, and importing ``Database`` takes longer than th
 
 import contextlib
 import glob
-import os
-import socket
 import sqlite3
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,7 +12,7 @@ from pathlib import Path
 import msgspec
 
 from sessync.settings import Settings
-from sessync.sync.local.state_dir import socket_in, state_directory
+from sessync.sync.local.state_dir import daemon_answers, state_directory
 
 
 class Failing(msgspec.Struct, frozen=True):
@@ -66,7 +64,7 @@ class QuickStatus:
 def quick_status(settings: Settings, transcript: Path) -> QuickStatus:
     """State that is missing or can't be read counts as empty."""
     folder = state_directory(settings)
-    seen = QuickStatus(_listens(socket_in(folder)))
+    seen = QuickStatus(daemon_answers(folder))
     address = f"{(folder / 'state.db').as_uri()}?mode=rw"  # A log can't always be read with `ro`.
     with (
         contextlib.suppress(sqlite3.Error, ValueError),
@@ -97,9 +95,3 @@ def _is_still_here(settings: Settings, subject: str) -> bool:
     if not subject or subject.startswith("memory:"):
         return True
     return any(settings.claude_dir.glob(f"projects/*/{glob.escape(subject)}.jsonl"))
-
-
-def _listens(address: Path) -> bool:
-    with socket.socket(socket.AF_UNIX) as caller:
-        caller.settimeout(1)
-        return caller.connect_ex(os.fspath(address)) == 0

@@ -61,6 +61,13 @@ def socket_in(state: Path) -> Path:
     return Path(f"/tmp/sessync-{os.getuid()}/{name}.sock")
 
 
+def daemon_answers(state: Path, seconds: float = 1) -> bool:
+    """Whether a daemon on this machine listens on a state folder's socket."""
+    with socket.socket(socket.AF_UNIX) as caller:
+        caller.settimeout(seconds)
+        return caller.connect_ex(os.fspath(socket_in(state))) == 0
+
+
 def _first_folder(settings: Settings) -> Path:
     return settings.state_dir / _digest(f"{settings.claude_dir.resolve()}\0{location(settings)}")
 
@@ -92,12 +99,7 @@ def _signature(folder: Path) -> str | None:
 
 def _has_daemon_elsewhere(folder: Path) -> bool:
     """A lock holds across machines, while a socket answers only on its own."""
-    if not is_on_network_disk(folder) or not _has_daemon(folder):
-        return False
-    with socket.socket(socket.AF_UNIX) as caller:
-        caller.settimeout(5)
-        is_here = caller.connect_ex(os.fspath(socket_in(folder))) == 0
-    return not is_here
+    return is_on_network_disk(folder) and _has_daemon(folder) and not daemon_answers(folder, 5)
 
 
 def _has_daemon(folder: Path) -> bool:

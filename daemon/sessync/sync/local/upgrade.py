@@ -1,11 +1,10 @@
 """Notice a daemon that was started before sessync was upgraded."""
 
 import contextlib
-import socket
 
 from sessync import __version__
 from sessync.settings import Settings
-from sessync.sync.local.state_dir import DAEMON_LOCK, socket_in, state_directory
+from sessync.sync.local.state_dir import DAEMON_LOCK, daemon_answers, state_directory
 
 DAEMON_VERSION = "daemon.version"
 """Holds a daemon's pid and version. Version 0.1 writes none."""
@@ -16,11 +15,9 @@ def restart_advice(settings: Settings) -> str | None:
     folder, stated = state_directory(settings), None
     with contextlib.suppress(OSError):
         stated = (folder / DAEMON_VERSION).read_text(errors="replace")
-    with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as caller:
+    with contextlib.suppress(OSError):
         pid = (folder / DAEMON_LOCK).read_text(errors="replace")
-        if stated != f"{pid} {__version__}":
-            caller.settimeout(1)
-            caller.connect(str(socket_in(folder)))
+        if stated != f"{pid} {__version__}" and daemon_answers(folder):
             return (
                 f"The daemon (pid {pid}) still runs another version of sessync. Restart it, as "
                 "with `sessync service install`."
