@@ -28,7 +28,7 @@ from sessync.sync.memory.tree import settled_memory
 from sessync.sync.pull.local_copies import local_copies
 from sessync.sync.push.plan import Mode
 from sessync.sync.push.session import push
-from sessync.text import counted
+from sessync.text import counted, first_few
 
 AREAS = ("meta/", "sessions/", "memory/", "catalog/", "refs/", "ended/", "code/")
 _BAD_LINES_NAMED = 10
@@ -265,9 +265,8 @@ def _bad_lines(objects: SessionObjects, branch: Branch) -> list[str]:
                     if line.strip() and parse(line) is None and number not in numbers[-1:]:
                         numbers.append(number)
                     number += line.endswith(b"\n")
-    named = ", ".join(f"line {number}" for number in numbers[:_BAD_LINES_NAMED])
-    more = f" and {len(numbers) - _BAD_LINES_NAMED} more" if numbers[_BAD_LINES_NAMED:] else ""
-    note = f"Session {objects.id}: not valid JSON, and stored as it was written: {named}{more}."
+    named = first_few([f"line {number}" for number in numbers], _BAD_LINES_NAMED)
+    note = f"Session {objects.id}: not valid JSON, and stored as it was written: {named}."
     return [note] if numbers else []
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 from sessync.backends.base import Backend, MissingObjectError, list_all
 from sessync.backends.strays import is_stray, is_stray_copy
-from sessync.errors import DamagedError, SessyncError, StoreUnavailableError
+from sessync.errors import DamagedError, SessyncError
 from sessync.ops.copy import code, parts
 from sessync.ops.copy.cards import own_card_at
 from sessync.ops.copy.inventory import Part, Side
@@ -113,10 +113,9 @@ def _apply(job: Job, kind: str, rule: Rule) -> list[SessyncError]:
             job.host.on_progress(sum(part.sizes.values()))
 
     def copy_all(subjects: list[str]) -> None:
-        for error in each(job.host, subjects, copy, str, recorded=None).failed.values():
-            if isinstance(error, StoreUnavailableError):
-                raise error
-            failures.append(error)
+        outcome = each(job.host, subjects, copy, str, recorded=None)
+        outcome.raise_outage()
+        failures.extend(outcome.failed.values())
 
     job.may_wait = True
     for batch in job.inventory.subjects(Side.SOURCE, kind):

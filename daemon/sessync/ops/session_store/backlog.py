@@ -12,6 +12,7 @@ from sessync.errors import SessyncError, StoreUnavailableError
 from sessync.ops.session_store.queue import Loss, Ticket
 from sessync.ops.session_store.slot import Slot
 from sessync.system.threads import Backoff, spawn
+from sessync.text import first_few
 
 MAX_WAITING_BYTES = 128 << 20
 FIRST_RETRY_SECONDS = 4.0
@@ -162,5 +163,4 @@ def _entries(count: int) -> str:
 
 
 def _listed(parts: list[str]) -> str:
-    more = len(parts) - _NAMED_AT_MOST
-    return ", ".join(parts[:_NAMED_AT_MOST]) + (f" and {more} more" if more > 0 else "")
+    return first_few(parts, _NAMED_AT_MOST)

@@ -14,6 +14,7 @@ from sessync.service.threads import PeriodicThread
 from sessync.sync.local.facts import WARNING
 from sessync.sync.local.host import Host
 from sessync.system.macos import is_macos, program_to_allow
+from sessync.text import first_few
 
 DENIED = WARNING.of("denied folders")
 _FIRST_LOOK_SECONDS = 2
@@ -42,10 +43,9 @@ def _report(host: Host) -> None:
         return
     if host.db.get_fact(DENIED) is None:
         log.warning("macOS denies access to a project; `sessync status` names it")
-    more = f" and {len(denied) - _NAMED_AT_MOST} more" if len(denied) > _NAMED_AT_MOST else ""
     host.db.set_fact(
         DENIED,
-        f"macOS keeps the daemon out of {', '.join(denied[:_NAMED_AT_MOST])}{more}, so it can't "
+        f"macOS keeps the daemon out of {first_few(denied, _NAMED_AT_MOST)}, so it can't "
         f"match those projects with other hosts' checkouts. Give {program_to_allow()} Full Disk "
         "Access in System Settings, under Privacy & Security, then run `sessync service install`.",
     )

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable
 
 from sessync import log
 from sessync.claude.opened import opened_folders
-from sessync.errors import StoreUnavailableError
 from sessync.store import code
 from sessync.sync.local.batch import each
 from sessync.sync.local.host import Host
@@ -75,10 +74,8 @@ class _CodeNews:
         if (pulled := list(pulled)) and (host.settings.code or code.holds_any(host.store)):
             self._due |= {name: [now, *(now + gap for gap in _LATER_LOOKS)] for name in pulled}
         due = [name for name, times in self._due.items() if times[0] <= now]
-        failed = each(host, due, self._look_at, str, recorded=None).failed if due else {}
-        for error in failed.values():  # Any other failure is told when the code is asked for.
-            if isinstance(error, StoreUnavailableError):
-                raise error
+        # Any other failure is told when the code is asked for.
+        each(host, due, self._look_at, str, recorded=None).raise_outage()
         later = {name: [at for at in times if at > now] for name, times in self._due.items()}
         self._due = {name: times for name, times in later.items() if times}
 

@@ -10,6 +10,7 @@ from sessync import log
 from sessync.errors import AccessDeniedError, SessyncError, StoreUnavailableError, local_file_error
 from sessync.sync.local.facts import FAILURE, LAST_ERROR, LAST_SUCCESS, Fact, Failure
 from sessync.sync.local.host import Host
+from sessync.text import first_few
 
 T = TypeVar("T")
 
@@ -26,9 +27,13 @@ class Outcome:
             raise next(iter(self.failed.values()))
         if self.failed:
             worst = max(self.failed.values(), key=lambda error: error.exit_code)
-            ids = sorted(self.failed)
-            more = f" and {len(ids) - 5} more" if len(ids) > 5 else ""
-            raise type(worst)(f"{worst}\nNot {verb}: {', '.join(ids[:5])}{more}.")
+            raise type(worst)(f"{worst}\nNot {verb}: {first_few(sorted(self.failed), 5)}.")
+
+    def raise_outage(self) -> None:
+        """Raise only a failure that says that the store is unavailable."""
+        for error in self.failed.values():
+            if isinstance(error, StoreUnavailableError):
+                raise error
 
 
 def each(

@@ -14,7 +14,7 @@ import msgspec
 
 from sessync import log
 from sessync.backends.base import PAGE_SIZE
-from sessync.errors import DamagedError, StoreUnavailableError
+from sessync.errors import DamagedError
 from sessync.store import catalog, forks, lookup, openings
 from sessync.store.catalog import Card, CardName
 from sessync.store.forks import Side
@@ -155,8 +155,6 @@ class CatalogCache:
             cards[name] = openings.titled(self._host.store, cards[name])
 
         poor = [n for n, card in cards.items() if card.summary.lacks_opening and not n.is_memory]
-        if not poor:
-            return set()
         return set(each(self._host, poor, give, lambda name: name.name, recorded=None).failed)
 
     def _sides(
@@ -200,9 +198,7 @@ class CatalogCache:
             load_headers(self._host, objects)
             found[key] = forks.open_sides(objects)
 
-        for error in each(self._host, sessions, look, str, recorded=None).failed.values():
-            if isinstance(error, StoreUnavailableError):
-                raise error
+        each(self._host, sessions, look, str, recorded=None).raise_outage()
         return found
 
     def _use(self, job: Callable[[sqlite3.Connection], T], otherwise: T) -> T:
