@@ -8,13 +8,12 @@ from sessync.backends.connect import location
 from sessync.backends.keys import Key, Keyring, given_key
 from sessync.errors import StoreUnavailableError, UsageError, WrongKeyError
 from sessync.settings import Settings
-from sessync.store.store import Store, StoreMarker, read_markers
+from sessync.store.store import Store, StoreMarker, read_markers, saved_key
 
 
 def held_key(settings: Settings, markers: list[StoreMarker]) -> Key | None:
     """The key that this host would use, whether or not it fits."""
-    ids = [marker.store_id for marker in markers]
-    return given_key(settings) or Keyring(settings.keys_dir).find(ids, location(settings))
+    return given_key(settings) or saved_key(settings, markers)
 
 
 def key_to_show(settings: Settings, backend: Backend) -> Key:

@@ -72,9 +72,7 @@ class Store:
         self.headers: Cache[list[tuple[str, Header]]] = Cache(8000)
         self.recently_written: Cache[list[Commit]] = Cache(24 << 20)
         self.markers = read_markers(backend)
-        self.key = given_key(settings) or Keyring(settings.keys_dir).find(
-            [marker.store_id for marker in self.markers], location(settings)
-        )
+        self.key = given_key(settings) or saved_key(settings, self.markers)
         self._check_key()
         self.backend = WithoutStrays(_encrypted(backend, self.key) if self.key else backend)
 
@@ -188,6 +186,12 @@ def read_markers(backend: Backend) -> list[StoreMarker]:
     if is_renamed and not markers:
         raise DamagedError("The store's marker under meta/ has been renamed. Put it back.")
     return markers
+
+
+def saved_key(settings: Settings, markers: list[StoreMarker]) -> Key | None:
+    """The key that this host has saved for the store with these markers, or at its address."""
+    ids = [marker.store_id for marker in markers]
+    return Keyring(settings.keys_dir).find(ids, location(settings))
 
 
 def _encrypted(backend: Backend, key: Key) -> Backend:

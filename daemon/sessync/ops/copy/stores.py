@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 from sessync.backends.base import Backend
 from sessync.backends.connect import location
-from sessync.backends.keys import Key, Keyring, given_key
+from sessync.backends.keys import Key, given_key
 from sessync.errors import StoreUnavailableError, UsageError, WrongKeyError
 from sessync.settings import Settings
-from sessync.store.store import Store, StoreMarker, read_markers
+from sessync.store.store import Store, StoreMarker, read_markers, saved_key
 from sessync.sync.local.facts import Fact
 from sessync.sync.local.host import Host
 
@@ -42,11 +42,11 @@ def settle_keys(
         )
     # After `init`, the key that the config or a variable gives may be the new store's.
     is_for_dest = _fits(given, dest_markers) and not _fits(given, source_markers)
-    source_key = (None if is_for_dest else given) or _saved(source, source_markers)
+    source_key = (None if is_for_dest else given) or saved_key(source, source_markers)
     source = _with_key(source, source_key)
     Store(source, source_backend)
 
-    saved = _saved(dest, dest_markers)
+    saved = saved_key(dest, dest_markers)
     if dest_markers:
         held = (key for key in (saved, given, source_key) if _fits(key, dest_markers))
         key = asked or next(held, saved)
@@ -106,11 +106,6 @@ def _require_fit(
 
 def _fits(key: Key | None, markers: list[StoreMarker]) -> bool:
     return key is not None and any(marker.key_id == key.id for marker in markers)
-
-
-def _saved(settings: Settings, markers: list[StoreMarker]) -> Key | None:
-    ids = [marker.store_id for marker in markers]
-    return Keyring(settings.keys_dir).find(ids, location(settings))
 
 
 def _with_key(settings: Settings, key: Key | None) -> Settings:

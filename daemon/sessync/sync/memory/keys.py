@@ -21,18 +21,14 @@ _CARDS_SEARCHED = 500
 _RELATIVES_SEARCHED = 4
 
 
-def ref_key(host: Host, ref: str) -> str:
-    return ref_ends.memory_key(host.store, ref)
-
-
 def own_key(host: Host, origin: Origin) -> str:
     """The key that a project starts with: by its first remote as written, or else by its place."""
     if not origin.remotes:
-        return _project_key(host, _place(origin))
+        return _project_key(host.store, _place(origin))
     if is_named_as(origin, origin.remotes[0]):
-        return _project_key(host, origin.remotes[0])
+        return _project_key(host.store, origin.remotes[0])
     # It has a template's remote alone, which other projects may have too.
-    return _project_key(host, _from_template(origin))
+    return _project_key(host.store, _from_template(origin))
 
 
 def possible_keys(store: Store, origin: Origin) -> Iterator[str]:
@@ -40,7 +36,7 @@ def possible_keys(store: Store, origin: Origin) -> Iterator[str]:
     places = [origin, *(Origin(cwd=cwd, home=origin.home) for cwd in (origin.cwd, *origin.dirs))]
     names = [*map(_place, places), *origin.remotes]
     for name in [*names, _from_template(origin)] if origin.remotes else names:
-        yield _key(store, name)
+        yield _project_key(store, name)
     folders = (origin.memory_dir, origin.folder, folder_name(origin.root or origin.cwd))
     for name in ("", *(_shared_place(folder, origin) for folder in folders)):
         yield _shared_key(store, name)
@@ -65,7 +61,8 @@ def fitted(host: Host, folder: str, old: Binding | None, here: Origin, ref: str 
         users = users_of(host, folder) if is_configured(folder) else []
         if others := {u.root or u.cwd for u in users if compare(u, here) is not Verdict.SAME}:
             return shared(_shared_place(folder, here), *sorted(others))
-        return Binding(ref_key(host, ref) if ref else own_key(host, here), project, ref, here)
+        key = ref_ends.memory_key(host.store, ref) if ref else own_key(host, here)
+        return Binding(key, project, ref, here)
 
     was = old.checkout or describe(host.settings, old.project)
     if old.ref or _goes_on(host, was, here):
@@ -80,7 +77,7 @@ def fitted(host: Host, folder: str, old: Binding | None, here: Origin, ref: str 
 
 def is_plainly_of(host: Host, key: str, origin: Origin) -> bool:
     """Whether a key is one that this checkout would have made, with its remotes or before them."""
-    return key in (own_key(host, origin), _project_key(host, _place(origin)))
+    return key in (own_key(host, origin), _project_key(host.store, _place(origin)))
 
 
 def other_owner(host: Host, key: str, here: Origin, *kin: Origin) -> Origin | None:
@@ -96,13 +93,13 @@ def other_owner(host: Host, key: str, here: Origin, *kin: Origin) -> Origin | No
         is_ours = is_joined_by(host.settings.remap, origin, here) or any(
             compare(origin, relative) is Verdict.SAME for relative in relatives
         )
-        if origin.remotes and _project_key(host, origin.remotes[0]) == key:
+        if origin.remotes and _project_key(host.store, origin.remotes[0]) == key:
             was_matched = any(is_lookalike(origin, relative) for relative in relatives)
             return origin if was_matched and not is_ours else None
         if is_ours and origin.remotes and all(r.remotes != origin.remotes for r in relatives):
             relatives.append(origin)
     for remote in here.remotes[1:]:
-        if _project_key(host, remote) == key and not is_named_as(here, remote):
+        if _project_key(host.store, remote) == key and not is_named_as(here, remote):
             return Origin(remotes=(remote,))
     return None
 
@@ -137,11 +134,7 @@ def _facts(origin: Origin) -> tuple[object, ...]:
     return origin.root, origin.remotes, origin.resolved, origin.stamp
 
 
-def _project_key(host: Host, name: str) -> str:
-    return _key(host.store, name)
-
-
-def _key(store: Store, name: str) -> str:
+def _project_key(store: Store, name: str) -> str:
     return "p" + store.digest("memory", name)
 
 

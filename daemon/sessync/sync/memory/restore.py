@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from sessync.errors import SessionLiveError, SessyncError, local_file_error
 from sessync.remap.origin import Origin, describe
 from sessync.remap.project import Verdict, compare, is_joined_by
+from sessync.store import ref_ends
 from sessync.store.objects import MEMORY_SCOPE, SessionObjects
 from sessync.sync.local.file_state import signature_of
 from sessync.sync.local.host import Host
@@ -86,7 +87,7 @@ def _give_to_ref(host: Host, folder: str, here: Origin, ref: str) -> list[str]:
     old = claims.checked(host, folder)
     binding = keys.fitted(host, folder, old, here, ref)
     if not binding.is_shared:
-        wanted = Binding(keys.ref_key(host, ref), here.root or here.cwd, ref, here)
+        wanted = Binding(ref_ends.memory_key(host.store, ref), here.root or here.cwd, ref, here)
         return _rebind(host, folder, old, wanted)
     claims.save(host, folder, binding)
     warning = (
