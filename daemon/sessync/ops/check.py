@@ -185,14 +185,11 @@ def _examine(objects: SessionObjects, names: list[CardName]) -> _Finding:
         found.damage.append(
             str(objects.damage("objects are left from before it was uploaded again"))
         )
-    replaced = {old for node in tree.nodes.values() for old in node.header.replaces}
     for name, card in found.cards.items():
         if card.tip in tree.nodes or not tree.nodes:
             continue
-        is_past = any(fork.contains(card.summary.mark) for fork in tree.conversations)
-        if is_past or card.tip in replaced or objects.listing.deletions:
-            continue
-        found.damage.append(str(objects.damage(f"a card names {name.tip}, a missing commit")))
+        if not (tree.makes_up_for(card) or objects.listing.deletions):
+            found.damage.append(str(objects.damage(f"a card names {name.tip}, a missing commit")))
     found.damage = list(dict.fromkeys(found.damage))
     if found.bad_cards:
         found.damage.append(str(objects.damage("a card is damaged or out of place")))
@@ -231,8 +228,7 @@ def _repair(host: Host, objects: SessionObjects, found: _Finding) -> _Finding:
     stale = [
         name
         for name, card in found.cards.items()
-        if card.tip in tree.nodes
-        or any(fork.contains(card.summary.mark) for fork in tree.conversations)
+        if card.tip in tree.nodes or tree.has_held(card.summary.mark)
     ]
     ref = next((card.ref for card in found.cards.values() if card.ref), "")
     published = [

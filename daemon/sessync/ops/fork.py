@@ -13,7 +13,7 @@ from sessync.store.branches import Branch
 from sessync.store.checkout import checked_out
 from sessync.store.names import Lineage
 from sessync.store.objects import SessionObjects
-from sessync.store.tree import load_conversations, load_tree
+from sessync.store.tree import sound_tree
 from sessync.store.writer import CommitWriter, before_root, with_fields
 from sessync.sync.find import Found, branch_of, held_copy
 from sessync.sync.local.host import Host
@@ -64,11 +64,7 @@ def fork(
 
 def _whole_branch(objects: SessionObjects, held: SessionState | None) -> Branch:
     """With every commit's header, since those hold the times of rewind's backups."""
-    load_conversations(objects)  # Explains a session that is deleted or damaged.
-    tree = load_tree(objects)
-    tree.require_sound(objects)
-    return (
-        tree.version(held.tip)
-        if held and held.restored.pinned
-        else branch_of(tree.conversations, held)
-    )
+    tree = sound_tree(objects)
+    if held and held.restored.pinned:
+        return tree.version(held.tip)
+    return branch_of(tree.conversations, held)

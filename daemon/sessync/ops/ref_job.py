@@ -177,8 +177,7 @@ class RefJob:
 
     def _dropped_history(self, new: SessionObjects, restored: str) -> list[str]:
         """A warning, unless the new session began as a copy of the restored one."""
-        mark = self._progress.started_at_mark
-        if any(fork.contains(mark) for fork in settled_tree(new).conversations):
+        if settled_tree(new).has_held(self._progress.started_at_mark):
             return []
         warning = (
             f"The job started session {new.id} and did not resume {restored}, so the model heard "

@@ -8,6 +8,7 @@ from sessync.claude.summary import Summary, split_marks
 from sessync.errors import DamagedError, NewerDataError, NoSuchSessionError, UsageError
 from sessync.store import settlements
 from sessync.store.branches import Branch, branch_at, resolve
+from sessync.store.catalog import Card
 from sessync.store.commit import ROOT
 from sessync.store.names import Item, Segment, is_one_chain, without_packed
 from sessync.store.objects import Node, SessionObjects
@@ -34,7 +35,20 @@ class Tree:
     def has_stranded_lines(self) -> bool:
         """Whether cut-off commits hold messages that no sound branch has, as after a compaction."""
         marks = (mark for node in self.cut_off for mark in split_marks(node.header.marks))
-        return any(not any(fork.contains(mark) for fork in self.conversations) for mark in marks)
+        return not all(map(self.has_held, marks))
+
+    @property
+    def replaced(self) -> set[str]:
+        """The commits that sound ones make obsolete."""
+        return {old for node in self.nodes.values() for old in node.header.replaces}
+
+    def has_held(self, mark: bytes) -> bool:
+        """Whether a sound branch has held that conversation, now or before a rewrite."""
+        return any(fork.contains(mark) for fork in self.conversations)
+
+    def makes_up_for(self, card: Card) -> bool:
+        """Whether nothing is lost if a card's commit is missing."""
+        return self.has_held(card.summary.mark) or card.tip in self.replaced
 
     def version(self, commit_prefix: str) -> Branch:
         found = [n for n in self.nodes.values() if n.id.startswith(commit_prefix.lower())]
@@ -105,6 +119,19 @@ def load_tree(
     return tree
 
 
+def sound_tree(objects: SessionObjects) -> Tree:
+    """The tree of a session that must be there, and undamaged."""
+    listing = objects.listing
+    if not listing.segments and not listing.witnesses:
+        gone = "was deleted from the store" if listing.deletions else "is not in the store"
+        raise NoSuchSessionError(
+            f"Session {objects.id} {gone}. `sessync list` shows what is there."
+        )
+    tree = load_tree(objects)
+    tree.require_sound(objects)
+    return tree
+
+
 def settled_tree(objects: SessionObjects) -> Tree:
     """A tree whose problems are damage, and not another host's work in progress."""
     return objects.retry_if_listing_changed(
@@ -136,11 +163,6 @@ def load_conversations(objects: SessionObjects) -> list[Branch]:
     """The session's conversations. For a single chain, only the last object is read."""
     listing = objects.listing
     segments = without_packed(listing.segments)
-    if not segments and not listing.witnesses:
-        gone = "was deleted from the store" if listing.deletions else "is not in the store"
-        raise NoSuchSessionError(
-            f"Session {objects.id} {gone}. `sessync list` shows what is there."
-        )
     if segments and is_one_chain(segments):
         try:
             tip = objects.nodes(segments[-1])[-1]
@@ -150,16 +172,12 @@ def load_conversations(objects: SessionObjects) -> list[Branch]:
                 return [Branch(tip)]
         except DamagedError:
             pass  # The whole tree shows whether the damage matters, and what is still sound.
-    tree = load_tree(objects)
-    tree.require_sound(objects)
-    return tree.conversations
+    return sound_tree(objects).conversations
 
 
 def _account_for_damage(objects: SessionObjects, tree: Tree, known: Mapping[str, Summary]) -> None:
     listing = objects.listing
-    settled = set(tree.nodes) | {
-        old for node in tree.nodes.values() for old in node.header.replaces
-    }
+    settled = set(tree.nodes) | tree.replaced
     settled |= {lost for lost, summary in known.items() if _is_made_up_for(tree, summary, 0)}
     for node in reversed(tree.cut_off):
         if node.id in settled or _is_made_up_for(tree, node.header.summary, node.header.time):

@@ -79,8 +79,5 @@ def _copy_settlement(job: Job, copier: CommitCopier) -> None:
 def _require_sound(source: SessionObjects, lost_cards: list[Card]) -> None:
     tree = settled_tree(source)
     tree.require_sound(source)
-    replaced = {old for node in tree.nodes.values() for old in node.header.replaces}
-    for card in lost_cards:
-        is_past = any(fork.contains(card.summary.mark) for fork in tree.conversations)
-        if not (is_past or card.tip in replaced or source.listing.deletions):
-            raise source.not_landed()
+    if not (source.listing.deletions or all(map(tree.makes_up_for, lost_cards))):
+        raise source.not_landed()

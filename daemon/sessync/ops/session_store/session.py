@@ -20,7 +20,7 @@ from sessync.store.commit import ROOT, Record
 from sessync.store.names import Lineage, without_packed
 from sessync.store.objects import Node, SessionObjects
 from sessync.store.packing import Effort, pack_branch
-from sessync.store.tree import load_conversations, load_tree
+from sessync.store.tree import load_conversations, sound_tree
 from sessync.store.writer import CommitWriter, before_root, with_fields
 
 Version = tuple[int, frozenset[str]]
@@ -80,7 +80,7 @@ class Session:
         """
 
         def read() -> Contents:
-            forks = _whole_conversations(objects)
+            forks = sound_tree(objects).conversations
             branch = self._head(forks)
             settings, here = self.access.settings, None
             if place := self.access.place(sdk_key or self._key, branch):
@@ -178,7 +178,7 @@ class Session:
             is_aside = not parent and not batch.has("user", "assistant")
         if own and not is_aside and own.catch_up(objects, head):
             return own, True
-        head = self._head(forks := _whole_conversations(objects))
+        head = self._head(forks := sound_tree(objects).conversations)
         index = BranchIndex.of(objects, head, contents.read(objects, head, forks), self._dialect)
         self._index = own if is_aside else index
         return index, True
@@ -194,14 +194,6 @@ class Session:
 
     def _has_moved_on(self, head: Branch) -> bool:
         return bool(self._index and self._index.tip.header.summary.mark != head.summary.mark)
-
-
-def _whole_conversations(objects: SessionObjects) -> list[Branch]:
-    if not objects.listing.segments:
-        return load_conversations(objects)  # It raises the error that fits: absent, or lost.
-    tree = load_tree(objects)
-    tree.require_sound(objects)
-    return tree.conversations
 
 
 def _can_extend(objects: SessionObjects, tip: Node) -> bool:
