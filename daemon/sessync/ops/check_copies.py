@@ -8,11 +8,11 @@ from sessync.claude.liveness import liveness
 from sessync.remap.lines import is_remapped
 from sessync.store.commit import ROOT
 from sessync.store.objects import SessionObjects
+from sessync.store.writer import can_extend
 from sessync.sync.local.file_state import Change, signature_of
 from sessync.sync.local.host import Host
 from sessync.sync.local.session_state import SessionState
 from sessync.sync.push.compare import UNKNOWN, walk
-from sessync.sync.push.find_base import chain_is_whole
 from sessync.sync.push.observe import observe
 from sessync.sync.push.plan import Mode
 from sessync.sync.push.session import push_locked
@@ -46,7 +46,7 @@ def _differing(host: Host, objects: SessionObjects, state: SessionState | None) 
     survey = Survey(host, state, seen.files)
 
     def compare() -> list[str]:
-        if not chain_is_whole(objects, state):  # The next push finds that out.
+        if not can_extend(objects, state.base):  # The next push finds that out.
             return []
         segments = [step.segment for step in objects.chain(state.tip, state.depth)]
         visited = walk(objects, segments, (ROOT, {}), survey.locate)

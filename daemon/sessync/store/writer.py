@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from sessync.claude.files import TRANSCRIPT
 from sessync.claude.summary import Summarizer, Summary
+from sessync.errors import DamagedError
 from sessync.remap.origin import Origin
 from sessync.store.commit import COMMIT_BYTES, COMMIT_RECORDS, FORMAT, ROOT, Header, Record
 from sessync.store.names import Lineage
@@ -89,3 +90,12 @@ def with_fields(**fields: object) -> Callable[[Header], Header]:
 def before_root(session_id: str, lineage: Lineage) -> Node:
     """The base for a first commit."""
     return Node(ROOT, Header(FORMAT, session_id, ROOT, 0, 0, Origin(), Summary()), lineage)
+
+
+def can_extend(objects: SessionObjects, tip: Node) -> bool:
+    """Whether the listing leads from a root to a commit, and no deletion has closed its lineage."""
+    try:
+        objects.chain(tip.id, tip.header.depth)
+    except DamagedError:
+        return False
+    return objects.listing.is_open(tip.lineage)

@@ -1,12 +1,11 @@
 """One session under one project key, as one adapter reads and writes it. It blocks."""
 
-import contextlib
 import time
 from dataclasses import dataclass
 
 from sessync import log
 from sessync.claude.files import TRANSCRIPT
-from sessync.errors import DamagedError, NoSuchSessionError, SessyncError
+from sessync.errors import NoSuchSessionError, SessyncError
 from sessync.ops.session_store import contents
 from sessync.ops.session_store.access import Access
 from sessync.ops.session_store.batch import Batch
@@ -21,7 +20,7 @@ from sessync.store.names import Lineage, without_packed
 from sessync.store.objects import Node, SessionObjects
 from sessync.store.packing import Effort, pack_branch
 from sessync.store.tree import load_conversations, sound_tree
-from sessync.store.writer import CommitWriter, before_root, with_fields
+from sessync.store.writer import CommitWriter, before_root, can_extend, with_fields
 
 Version = tuple[int, frozenset[str]]
 
@@ -109,7 +108,7 @@ class Session:
         objects = self.find(anywhere=goes_on and not batch.removes)
         self._join(objects)
         plan = self._unconfirmed
-        is_retry = plan and plan.batch is batch and _can_extend(objects, plan.index.tip)
+        is_retry = plan and plan.batch is batch and can_extend(objects, plan.index.tip)
         if not (plan and is_retry):
             plan = objects.retry_if_listing_changed(lambda: self._plan(objects, batch))
         index, self._unconfirmed, self._current_at = plan.index, plan, None
@@ -156,7 +155,7 @@ class Session:
 
     def _base(self, objects: SessionObjects, batch: Batch) -> tuple[BranchIndex, bool]:
         """The commit to extend, and whether it is the tip that readers get."""
-        if self._index and not _can_extend(objects, self._index.tip):
+        if self._index and not can_extend(objects, self._index.tip):
             self._index, self._announcer = None, Announcer()
             objects.store.refresh()  # The whole store may have been emptied.
         listing, own = objects.listing, self._index
@@ -194,13 +193,6 @@ class Session:
 
     def _has_moved_on(self, head: Branch) -> bool:
         return bool(self._index and self._index.tip.header.summary.mark != head.summary.mark)
-
-
-def _can_extend(objects: SessionObjects, tip: Node) -> bool:
-    with contextlib.suppress(DamagedError):
-        objects.chain(tip.id, tip.header.depth)
-        return objects.listing.is_open(tip.lineage)
-    return False
 
 
 def _clear_if_deleted(objects: SessionObjects, tip: Node) -> None:

@@ -7,12 +7,13 @@ from msgspec import field
 from msgspec.structs import replace
 
 from sessync.claude.files import LocalSession
-from sessync.claude.summary import Summary
+from sessync.claude.summary import Summary, with_newest_labels
 from sessync.remap.origin import Origin
 from sessync.store.cards import CardState
 from sessync.store.commit import ROOT, Header
 from sessync.store.names import Lineage
 from sessync.store.objects import Node
+from sessync.store.writer import before_root
 from sessync.sync.local.file_state import FileState
 
 
@@ -119,8 +120,18 @@ class SessionState(msgspec.Struct, frozen=True, omit_defaults=True):
         return self.header.summary if self.header else Summary()
 
     @property
+    def labelled(self) -> Summary:
+        """Its summary, with the title and tag that were set last here or on an absorbed branch."""
+        return with_newest_labels(self.summary, self.labels or Summary())
+
+    @property
     def node(self) -> Node | None:
         return Node(self.tip, self.header, self.lineage) if self.header else None
+
+    @property
+    def base(self) -> Node:
+        """What the next commit builds on, also if that is the first."""
+        return self.node or before_root(self.session, self.lineage)
 
     def with_stored(self, **changes: object) -> "SessionState":
         return replace(self, stored=replace(self.stored, **changes))

@@ -11,7 +11,6 @@ from msgspec.structs import replace
 
 from sessync.claude.files import LOAD_CACHE, TRANSCRIPT, is_backup, is_shared
 from sessync.claude.liveness import require_closed
-from sessync.claude.summary import Summary, with_newest_labels
 from sessync.errors import NoSuchSessionError, SessionLiveError
 from sessync.remap.worktrees import reentry_line
 from sessync.store.cards import CardState
@@ -233,8 +232,7 @@ class Installation:
         if old and (not branch.ancestry or branch.contains(old.summary.mark)):
             card = replace(old.card, is_owed=False)
         if old and old.tip == tip.id:  # This host's card still stands for the session.
-            said = with_newest_labels(old.summary, old.labels or Summary())
-            card = old.card.owed(bool(old.card.objects) and said != branch.labelled)
+            card = old.card.owed(bool(old.card.objects) and old.labelled != branch.labelled)
         if old and self._action.stays and old.header and old.summary.mark != branch.summary.mark:
             leaves = tuple(leaves_of(self._host.claude.path(old.local), old.summary.leaf))
             if branch.summary.leaf not in leaves:

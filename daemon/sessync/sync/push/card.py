@@ -20,7 +20,7 @@ def announce(host: Host, objects: SessionObjects, state: SessionState) -> Sessio
     """Write the card that a session owes. A stub beside other branches gets none."""
     if not state.node or (state.wants_pull and not state.summary.messages):
         return replace(state, card=replace(state.card, is_owed=False, written_at=host.clock()))
-    card = cards.card_for(state.node, _labelled(state), ref=state.ref)
+    card = cards.card_for(state.node, state.labelled, ref=state.ref)
     is_old = host.now_ms() - card.updated > host.settings.follow_days * 86_400_000
     is_first = not state.card.written_at and state.stored.unpacked_commits == state.depth
     written = cards.publish(
@@ -33,13 +33,13 @@ def announce_activity(host: Host, objects: SessionObjects, state: SessionState) 
     """Before a commit that follows a pause, have followers watch the session. Saves the state."""
     if not state.node or state.ref or not state.card.has_lapsed(host.clock()):
         return state
-    card = cards.card_for(state.node, _labelled(state))
+    card = cards.card_for(state.node, state.labelled)
     return host.db.save(replace(state, card=cards.repeat(objects, card, state.card, host.clock())))
 
 
 def learn_labels(objects: SessionObjects, state: SessionState) -> SessionState:
     """Owe a new card if a title or tag was set beside this branch, as by ``sessync rename``."""
-    before = _labelled(state)
+    before = state.labelled
     with contextlib.suppress(DamagedError, MissingObjectError):  # The next flush tries again.
         own = {step.segment for step in objects.chain(state.tip, state.depth)}
         beside = [
@@ -49,9 +49,5 @@ def learn_labels(objects: SessionObjects, state: SessionState) -> SessionState:
             if not (header := objects.nodes(segment)[-1].header).marks:
                 labels = with_newest_labels(state.labels or Summary(), header.summary)
                 state = replace(state, labels=labels)
-    is_owed = bool(state.card.objects) and _labelled(state) != before
+    is_owed = bool(state.card.objects) and state.labelled != before
     return replace(state, card=state.card.owed(is_owed))
-
-
-def _labelled(state: SessionState) -> Summary:
-    return with_newest_labels(state.summary, state.labels or Summary())

@@ -11,12 +11,12 @@ from msgspec.structs import replace
 
 from sessync.claude.files import TRANSCRIPT
 from sessync.claude.summary import Summarizer, Summary
-from sessync.errors import DamagedError
 from sessync.store.cards import CardState, lacks_card
 from sessync.store.deletion import deleted_marks
 from sessync.store.names import Lineage, Segment, without_packed
 from sessync.store.objects import Node, SessionObjects
 from sessync.store.tree import around_damage, load_tree
+from sessync.store.writer import can_extend
 from sessync.sync.local.file_state import OUTDATED, Change, FileState, compare, measure, set_aside
 from sessync.sync.local.host import Host
 from sessync.sync.local.session_state import SessionState, Stored
@@ -58,15 +58,6 @@ def find_base(
     return dataclasses.replace(base, state=found)
 
 
-def chain_is_whole(objects: SessionObjects, state: SessionState) -> bool:
-    """Whether the listing leads from a root to the state's tip, and that may be extended."""
-    try:
-        objects.chain(state.tip, state.depth)
-    except DamagedError:
-        return False
-    return objects.listing.is_open(state.lineage)
-
-
 def _tenant(
     host: Host, objects: SessionObjects, state: SessionState, seen: Observed
 ) -> SessionObjects:
@@ -102,7 +93,7 @@ class _Search:
 
     def run(self, check: Check, mode: Mode) -> Base:
         objects, state, listing = self._objects, self._state, self._objects.listing
-        if check is Check.LIST and chain_is_whole(objects, state):
+        if check is Check.LIST and can_extend(objects, state.base):
             has_later = any(segment.depth > state.depth for segment in listing.segments)
             return self._base(self._catch_up() if has_later else state)
         if state.header and not listing.items:

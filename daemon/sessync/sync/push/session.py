@@ -12,6 +12,7 @@ from sessync.remap.filters import is_synced
 from sessync.store.names import Lineage
 from sessync.store.objects import SessionObjects
 from sessync.store.packing import LOOSE_COMMITS, PATIENCE_COMMITS, Effort, pack_branch
+from sessync.store.writer import can_extend
 from sessync.sync.local.file_state import Change, signature_of, stamp_of
 from sessync.sync.local.forks import note_prompt
 from sessync.sync.local.host import Host
@@ -22,7 +23,7 @@ from sessync.sync.local.stale_cli import Continues
 from sessync.sync.local.tenant_runs import held_back
 from sessync.sync.memory import bindings as memory
 from sessync.sync.push.card import announce, announce_activity, learn_labels
-from sessync.sync.push.find_base import chain_is_whole, find_base
+from sessync.sync.push.find_base import find_base
 from sessync.sync.push.observe import Observed, observe
 from sessync.sync.push.plan import ChangedMeanwhileError, Check, Mode, how_to_check, plan_upload
 from sessync.sync.push.upload import ExcludedError, Upload
@@ -185,7 +186,7 @@ class _PushAttempt:
         is_first = (self.commits, state.depth) == (1, 1) and len(objects.all_items) == 1
         if state.header and not is_first:
             objects.refresh()
-            if not objects.retry_if_listing_changed(lambda: chain_is_whole(objects, state)):
+            if not objects.retry_if_listing_changed(lambda: can_extend(objects, state.base)):
                 return replace(state, needs_compare=True)
             if state.needs_verify:
                 state = self._announced(learn_labels(objects, state))

@@ -16,7 +16,7 @@ from sessync.remap.worktrees import with_main_checkout
 from sessync.store.commit import Header, Record
 from sessync.store.left import Left, left_by
 from sessync.store.objects import Node
-from sessync.store.writer import CommitWriter, before_root
+from sessync.store.writer import CommitWriter
 from sessync.sync.local.file_state import FileState
 from sessync.sync.local.host import Host
 from sessync.sync.local.session_state import SessionState
@@ -59,7 +59,7 @@ class Upload:
         is_unfinished = bool(state.header and state.header.partial)
         writer = CommitWriter(
             self._base.objects,
-            state.node or before_root(state.session, state.lineage),
+            state.base,
             self._host.now_ms(),
             self._complete,
             summarizer=self._summarizer,
