@@ -19,14 +19,7 @@ from sessync.sync.local.host import Host
 
 def delete(host: Host, *sessions: SessionObjects) -> None:
     """One that fails doesn't keep the others."""
-    deleted: list[SessionObjects] = []
-
-    def work(objects: SessionObjects) -> None:
-        delete_session(objects := objects.copy())
-        deleted.append(objects.copy())
-
-    outcome = each(host, sessions, work, lambda objects: objects.id, recorded=None)
-    _forget(host, deleted)
+    _, outcome = _delete(host, sessions)
     outcome.raise_failure("deleted")
 
 
@@ -76,14 +69,19 @@ def inactive(host: Host, since: float, cwd: str | None = None) -> list[Card]:
 
 def prune(host: Host, cards: Sequence[Card], since: float) -> tuple[list[str], Outcome]:
     """Delete those of the sessions that are still inactive, and return their ids."""
+    return _delete(host, [objects_of(host, card) for card in cards], int(since * 1000))
+
+
+def _delete(
+    host: Host, sessions: Sequence[SessionObjects], unless_active_since: int | None = None
+) -> tuple[list[str], Outcome]:
     deleted: list[SessionObjects] = []
 
-    def work(card: Card) -> None:
-        objects = objects_of(host, card)
-        if delete_session(objects, unless_active_since=int(since * 1000)):
+    def work(objects: SessionObjects) -> None:
+        if delete_session(objects := objects.copy(), unless_active_since=unless_active_since):
             deleted.append(objects.copy())
 
-    outcome = each(host, cards, work, lambda card: card.id, recorded=None)
+    outcome = each(host, sessions, work, lambda objects: objects.id, recorded=None)
     _forget(host, deleted)
     return sorted(objects.id for objects in deleted), outcome
 
