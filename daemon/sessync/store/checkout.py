@@ -31,8 +31,7 @@ def checked_out(
 
         def render() -> Renderer:
             renderer = Renderer(lambda _logical: next(names), here, rules, wanted=wanted)
-            steps = objects.chain(branch.tip.id, branch.tip.header.depth)
-            renderer.replay(objects.commits(steps))
+            renderer.replay(objects.commits_to(branch.tip))
             renderer.unite(objects, branch, {})
             return renderer
 

@@ -94,8 +94,7 @@ def _last_prompt(objects: SessionObjects, branch: Branch) -> str:
         return ""
     data = b""
     for node in itertools.islice(branch.ancestry.back_from(adder), _COMMITS_OF_A_LINE):
-        steps = objects.chain(node.id, node.header.depth, after=node.header.depth - 1)
-        *_, commit = objects.commits(steps)
+        (commit,) = objects.commits_to(node, after=node.header.depth - 1)
         data = b"".join(b for record, b in commit.changes() if record.path == TRANSCRIPT) + data
         for entry in map(parse, reversed(data.split(b"\n"))):
             if entry and entry.is_message and (prompt := entry.prompt) is not None:

@@ -95,10 +95,6 @@ class SessionObjects:
     def refresh(self) -> None:
         self._items = self._listing = None
 
-    def assume_empty(self) -> None:
-        """Spare the listing, for a caller that has just seen that the id is unused."""
-        self._items, self._listing = [], None
-
     def sessions(self) -> list["SessionObjects"]:
         """A view of each session with this id. There are several only where tenants share it."""
         groups = group_scopes(item.lineage.scope for item in self.all_items)
@@ -248,6 +244,11 @@ class SessionObjects:
                 yield commit
                 if commit.id == step.last:
                     break
+
+    def commits_to(self, tip: Node, *, after: int = 0) -> Iterator[Commit]:
+        """The commits that lead to a tip, from the root or from past depth ``after``."""
+        steps = self.chain(tip.id, tip.header.depth, after=after)
+        return (commit for commit in self.commits(steps) if commit.header.depth > after)
 
     def _read_all(self, segments: Sequence[Segment]) -> Iterator[list[Commit]]:
         """While the caller works on one object, another core unpacks and verifies the next."""

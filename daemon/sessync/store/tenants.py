@@ -71,6 +71,6 @@ def mirrored_outside(own: SessionObjects) -> SessionObjects | None:
     other = own.copy(min(outside))
     for node in settled_tree(other).nodes.values():
         if node.header.marks[:MARK_BYTES] in marks:
-            commits = other.commits(other.chain(node.id, node.header.depth))
+            commits = other.commits_to(node)
             return other if any(_BY_AN_SDK.search(c.encoded) for c in commits) else None
     return None

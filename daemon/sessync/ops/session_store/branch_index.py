@@ -105,12 +105,8 @@ class BranchIndex:
             return False
         if head.tip.id != self.tip.id and (self.borrowed or self.torn):
             return False
-        for commit in objects.commits(
-            objects.chain(head.tip.id, head.tip.header.depth, after=depth)
-        ):
+        for commit in objects.commits_to(head.tip, after=depth):
             header = commit.header
-            if header.depth <= depth:
-                continue
             appends = all(
                 not record.remove and (record.keep is None or record.path.endswith(META))
                 for record in header.records

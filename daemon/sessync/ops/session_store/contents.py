@@ -119,9 +119,8 @@ def _is_unlinked(objects: SessionObjects, other: Branch, branch: Branch) -> bool
 
 
 def _own_commits(objects: SessionObjects, other: Branch, branch: Branch) -> Iterator[Commit]:
-    own, tip = {node.id for node in own_part(other, [branch])}, other.tip
-    steps = objects.chain(tip.id, tip.header.depth, after=tip.header.depth - len(own))
-    return (commit for commit in objects.commits(steps) if commit.id in own)
+    shared_depth = other.tip.header.depth - len(own_part(other, [branch]))
+    return objects.commits_to(other.tip, after=shared_depth)
 
 
 def _lines_before(stray: Commit, branch: Branch) -> int:

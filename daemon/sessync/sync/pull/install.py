@@ -59,9 +59,7 @@ class Installation:
             renderer = self._fast_forward(staging)
             if is_whole := renderer is None:
                 renderer = self._renderer(staging)
-                renderer.replay(
-                    objects.commits(objects.chain(branch.tip.id, branch.tip.header.depth))
-                )
+                renderer.replay(objects.commits_to(branch.tip))
                 renderer.unite(objects, branch, {})
             assert renderer
             state = self._install(staging, renderer, ref, is_whole=is_whole, force=force)
@@ -87,8 +85,7 @@ class Installation:
         old, objects, branch = self._old, self._objects, self._target.branch
         if not old or not self._action.from_tip:
             return None
-        steps = objects.chain(branch.tip.id, branch.tip.header.depth, after=old.depth)
-        later = (commit for commit in objects.commits(steps) if commit.header.depth > old.depth)
+        later = objects.commits_to(branch.tip, after=old.depth)
         if (first := next(later, None)) and first.header.parent != old.tip:
             return None
         renderer = self._renderer(staging, seeded=True)

@@ -9,7 +9,7 @@ from sessync import log
 from sessync.claude.files import TRANSCRIPT, LocalSession, Stats
 from sessync.errors import DamagedError, SessyncError, local_file_error
 from sessync.remap.filters import is_synced
-from sessync.store.names import Lineage
+from sessync.store.names import Item, Lineage
 from sessync.store.objects import SessionObjects
 from sessync.store.packing import LOOSE_COMMITS, PATIENCE_COMMITS, Effort, pack_branch
 from sessync.store.writer import can_extend
@@ -134,9 +134,8 @@ class _PushAttempt:
     def _objects(self, state: SessionState) -> SessionObjects:
         if self._opened is None:
             scope = state.lineage.scope or self._host.store.scope(state.folder)
-            self._opened = SessionObjects(self._host.store, state.session, scope)
-            if self._known_new and not state.header:
-                self._opened.assume_empty()
+            items: list[Item] | None = [] if self._known_new and not state.header else None
+            self._opened = SessionObjects(self._host.store, state.session, scope, items=items)
         return self._opened
 
     def _send(
