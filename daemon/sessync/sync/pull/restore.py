@@ -105,17 +105,15 @@ def restore(host: Host, objects: SessionObjects, request: Request) -> Restored:
         result = objects.retry_if_listing_changed(_Restore(host, objects, request).run)
     has_memory = request.purpose in (Purpose.BY_USER, Purpose.FOLLOW) and not request.is_batched
     if has_memory and not request.dry_run:
-        result.warnings.extend(
-            restore_memory(
-                host,
-                result.memory,
-                result.origin,
-                result.cwd,
-                request.ref,
-                request.locator.given_rules,
-            )
-        )
+        bring_memory(host, result, request)
     return result
+
+
+def bring_memory(host: Host, result: Restored, request: Request) -> None:
+    """Restore the memory of a session that has been restored, and add to its warnings."""
+    rules = request.locator.given_rules
+    warnings = restore_memory(host, result.memory, result.origin, result.cwd, request.ref, rules)
+    result.warnings.extend(warnings)
 
 
 class _Restore:

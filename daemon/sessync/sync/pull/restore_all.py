@@ -1,5 +1,6 @@
 """Restore every stored session, or all of one project's."""
 
+import functools
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,7 +21,7 @@ from sessync.sync.memory import bindings as memory
 from sessync.sync.memory.folder import memory_subject
 from sessync.sync.pull.local_copies import index_sessions
 from sessync.sync.pull.plan import Purpose
-from sessync.sync.pull.restore import ExcludedProjectError, Request, Restored, restore
+from sessync.sync.pull.restore import ExcludedProjectError, Request, Restored, bring_memory, restore
 
 
 def restore_all(host: Host, request: Request) -> tuple[list[Restored], Outcome]:
@@ -56,19 +57,9 @@ def restore_all(host: Host, request: Request) -> tuple[list[Restored], Outcome]:
             put_first(host, folder)
         projects = {result.cwd: result for result in results}.values()
 
-        def bring_memory(result: Restored) -> None:
-            result.warnings.extend(
-                memory.restore_memory(
-                    host,
-                    result.memory,
-                    result.origin,
-                    result.cwd,
-                    rules=request.locator.given_rules,
-                )
-            )
-
         def subject(result: Restored) -> str:
             return memory_subject(memory.folder_of(host, describe(host.settings, result.cwd)))
 
-        outcome.failed |= each(host, projects, bring_memory, subject, recorded=PULL_FAILURE).failed
+        job = functools.partial(bring_memory, host, request=request)
+        outcome.failed |= each(host, projects, job, subject, recorded=PULL_FAILURE).failed
     return results, outcome
