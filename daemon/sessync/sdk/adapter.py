@@ -28,11 +28,11 @@ from sessync.api import Options, PathLike, directory, settings_of
 from sessync.claude.files import TRANSCRIPT
 from sessync.errors import SessyncError, StoreUnavailableError
 from sessync.ops.session_store.access import Caller
+from sessync.ops.session_store.backlog import Slot
 from sessync.ops.session_store.batch import Batch
 from sessync.ops.session_store.blocking_store import Sessions
 from sessync.ops.session_store.connection import shared_connection
 from sessync.ops.session_store.dialect import Dialect, Entry, SdkSummary
-from sessync.ops.session_store.slot import Slot
 from sessync.ops.session_store.subpaths import path_of
 from sessync.sync.local.tenant_runs import post_notice
 

@@ -9,8 +9,9 @@ from queue import Empty, SimpleQueue
 
 from sessync import log
 from sessync.errors import SessyncError, StoreUnavailableError
-from sessync.ops.session_store.queue import Loss, Ticket
-from sessync.ops.session_store.slot import Slot
+from sessync.ops.session_store.access import Caller
+from sessync.ops.session_store.queue import Loss, Ticket, WriteQueue
+from sessync.ops.session_store.session import Session
 from sessync.system.threads import Backoff, spawn
 from sessync.text import first_few
 
@@ -19,6 +20,19 @@ FIRST_RETRY_SECONDS = 4.0
 """At least half of this passes, in which the SDK makes its own retries."""
 _LAST_RETRY_SECONDS = 10
 _NAMED_AT_MOST = 10
+
+
+class Slot:
+    """There is one for each session in use, so its lock orders all work on that session."""
+
+    def __init__(self, caller: Caller, project_key: str, session_id: str) -> None:
+        self.caller, self.project_key, self.id = caller, project_key, session_id
+        self.name = repr((caller, project_key, session_id))
+        self.queue = WriteQueue(lambda loss: _report_loss(session_id, loss))
+        self.lock = threading.Lock()
+        self.session: Session | None = None
+        self.claimed_in: set[str] = set()
+        """The folders whose transcript of this id, if any, has been claimed."""
 
 
 class Backlog:
@@ -136,7 +150,7 @@ class Backlog:
             )
 
 
-def report_loss(session_id: str, loss: Loss) -> None:
+def _report_loss(session_id: str, loss: Loss) -> None:
     """Say that a batch was given up, where no call is left to raise an error."""
     _alert(f"{_entries(loss.entries)} of session {session_id} can't be stored. {loss.cause}")
 

@@ -13,7 +13,7 @@ import zstandard
 from sessync.claude.files import ClaudeDir, LocalSession
 from sessync.errors import DamagedError, SessyncError, UsageError
 from sessync.ops.session_store.access import Access, Caller
-from sessync.ops.session_store.backlog import Backlog, report_loss
+from sessync.ops.session_store.backlog import Backlog, Slot
 from sessync.ops.session_store.batch import Batch
 from sessync.ops.session_store.connection import Connection
 from sessync.ops.session_store.contents import entries_in
@@ -21,7 +21,6 @@ from sessync.ops.session_store.dialect import Entry, SdkSummary
 from sessync.ops.session_store.listing import Listed, list_under
 from sessync.ops.session_store.queue import Ticket
 from sessync.ops.session_store.session import Session, Version, version_of
-from sessync.ops.session_store.slot import Slot
 from sessync.store import catalog
 from sessync.store.objects import SessionObjects
 from sessync.store.store import Cache, Store
@@ -50,7 +49,7 @@ class Sessions:
         """Does no I/O."""
         if not session_id:
             raise UsageError("The session id is empty. Check where it comes from.")
-        new = Slot(caller, caller.key_for(project_key), session_id, report_loss)
+        new = Slot(caller, caller.key_for(project_key), session_id)
         with self._guard:
             return self._slots.setdefault(new.name, new)
 

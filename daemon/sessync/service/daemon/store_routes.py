@@ -19,11 +19,11 @@ from sessync.claude.entries import encode, load
 from sessync.claude.files import TRANSCRIPT
 from sessync.errors import SessyncError, StoreUnavailableError, UsageError
 from sessync.ops.session_store.access import Caller
+from sessync.ops.session_store.backlog import Slot
 from sessync.ops.session_store.batch import Batch
 from sessync.ops.session_store.blocking_store import Sessions
 from sessync.ops.session_store.connection import Connection
 from sessync.ops.session_store.dialect import Entry, with_camel_case
-from sessync.ops.session_store.slot import Slot
 from sessync.ops.session_store.subpaths import path_of
 from sessync.remap import paths
 from sessync.remap.placement import real
