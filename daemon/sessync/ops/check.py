@@ -8,8 +8,9 @@ from sessync.backends.base import MissingObjectError, list_all
 from sessync.claude.entries import MAX_LINE_BYTES, parse
 from sessync.claude.files import TRANSCRIPT, is_logical_path
 from sessync.errors import DamagedError, NewerDataError
-from sessync.ops.check_code import check_code
+from sessync.ops.check_code import check_code, unknown_code
 from sessync.ops.check_copies import differing_files, store_true_files
+from sessync.ops.check_report import Report
 from sessync.store import cards, catalog
 from sessync.store.branches import Branch
 from sessync.store.catalog import Card, CardName
@@ -32,16 +33,6 @@ from sessync.text import counted, first_few
 
 AREAS = ("meta/", "sessions/", "memory/", "catalog/", "refs/", "ended/", "code/")
 _BAD_LINES_NAMED = 10
-
-
-@dataclass(slots=True)
-class Report:
-    sessions: int = 0
-    objects: int = 0
-    damage: list[str] = field(default_factory=list)
-    repaired: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    """What is no damage: odd lines that a host wrote, and what a newer version stored."""
 
 
 @dataclass(slots=True)
@@ -78,12 +69,9 @@ def check(host: Host, only: SessionObjects | None = None, *, repair: bool = Fals
     each(host, stored, inspect, lambda objects: objects.id, recorded=None).raise_failure("checked")
     report.sessions = sum(not objects.is_memory and bool(objects.all_items) for objects in stored)
     report.objects = sum(len(objects.all_items) for objects in stored)
-    code = check_code(host, only.id if only else None, repair=repair)
-    report.objects += code.objects
-    report.damage += code.damage
-    report.repaired += code.repaired
-    report.notes += code.notes
-    if unknown := unknown + code.unknown:
+    check_code(host, only.id if only else None, report, repair=repair)
+    unknown += [] if only else unknown_code(store)
+    if unknown:
         report.notes.append(
             f"{counted(len(unknown), 'name')} in the store, such as {min(unknown)!r}, came from a "
             "newer sessync or another program. Nothing under such a name is checked or removed."

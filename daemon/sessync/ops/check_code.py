@@ -2,11 +2,11 @@
 
 import collections
 import contextlib
-from dataclasses import dataclass, field
 
 from sessync.backends.base import list_all
 from sessync.code import CodeError, Snapshot
 from sessync.errors import DamagedError, NewerDataError
+from sessync.ops.check_report import Report
 from sessync.store import code, code_packs, code_removal
 from sessync.store.code import EntryName
 from sessync.store.code_packs import Family
@@ -18,19 +18,9 @@ from sessync.sync.local.host import Host
 from sessync.sync.push.code import Saver
 
 
-@dataclass(slots=True)
-class CodeReport:
-    objects: int = 0
-    damage: list[str] = field(default_factory=list)
-    repaired: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    unknown: list[str] = field(default_factory=list)
-    """Names that fit no pattern."""
-
-
-def check_code(host: Host, session_id: str | None, *, repair: bool) -> CodeReport:
+def check_code(host: Host, session_id: str | None, report: Report, *, repair: bool) -> None:
     """Check the snapshots that one session refers to, or that any does."""
-    store, report = host.store, CodeReport()
+    store = host.store
     links = code.links(store, session_id)
     linked = {link.checkout: link for link in links}
     names = [name for name in code.entries(store) if name.checkout in linked] if links else []
@@ -44,12 +34,9 @@ def check_code(host: Host, session_id: str | None, *, repair: bool) -> CodeRepor
         for name, problem in broken.items()
     ]
     report.objects += len(links) + len(names)
-    if session_id is None:
-        report.unknown = _unknown(store)
-    return report
 
 
-def _broken(host: Host, names: list[EntryName], report: CodeReport) -> dict[EntryName, str]:
+def _broken(host: Host, names: list[EntryName], report: Report) -> dict[EntryName, str]:
     """What is wrong with each entry that can't be applied. Each pack is read once."""
     store, broken = host.store, dict[EntryName, str]()
     by_family = collections.defaultdict(list)
@@ -108,7 +95,8 @@ def _repair(host: Host, broken: dict[EntryName, str]) -> set[EntryName]:
     return replaced
 
 
-def _unknown(store: Store) -> list[str]:
+def unknown_code(store: Store) -> list[str]:
+    """The names among the code's that fit no pattern."""
     names = list_all(store.backend, code.CODE)
     known = {link.name for link in code.parse_links(names)}
     known.update(entry.name for entry in code.parse_entries(names))
