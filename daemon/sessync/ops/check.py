@@ -1,7 +1,6 @@
 """Read and verify everything in the store, and repair what this host can."""
 
 import contextlib
-from collections import defaultdict
 from dataclasses import dataclass, field
 
 from sessync.backends.base import MissingObjectError, list_all
@@ -48,10 +47,8 @@ def check(host: Host, only: SessionObjects | None = None, *, repair: bool = Fals
     """Check the whole store, or one id."""
     store, report = host.store, Report()
     # Cards are listed first: a card is written after its commit, so its commit is then listed too.
-    names: dict[str, list[CardName]] = defaultdict(list)
-    for name in catalog.scan(store, "catalog/", 1000):
-        if not name.is_memory and (only is None or name.token == token(only.id)):
-            names[name.token].append(name)
+    filed = (name for name in catalog.scan(store, "catalog/", 1000) if not name.is_memory)
+    names = catalog.by_token(n for n in filed if only is None or n.token == token(only.id))
     unknown = [] if only else _unknown_areas(store)
     refs = [entries[0] for entries in all_refs(store)] if only is None else []
     stored = [SessionObjects(store, only.id)] if only else all_objects(store, unknown=unknown)

@@ -1,7 +1,6 @@
 """Pack stored sessions, and clear what interrupted work left behind."""
 
 import functools
-from collections import defaultdict
 from dataclasses import dataclass
 
 from sessync.store import catalog
@@ -28,9 +27,7 @@ def compact(
     """Pack as far as possible, and remove what interrupted packers and deletions left behind."""
     store, results = host.store, []
     stored = [only] if only else [*all_objects(store), *all_objects(store, "memory")]
-    cards: dict[str, list[CardName]] = defaultdict(list)
-    for name in catalog.scan(store, "catalog/", 1000):
-        cards[name.token].append(name)
+    cards = catalog.by_token(catalog.scan(store, "catalog/", 1000))
 
     def work(whole: SessionObjects) -> None:
         for objects in whole.sessions():

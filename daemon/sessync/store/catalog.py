@@ -5,6 +5,7 @@ Names carry enough to choose among cards, so only those in an answer are downloa
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -152,6 +153,13 @@ def parse_names(names: Iterable[str]) -> list[CardName]:
     return [
         CardName(m[0], int(m[1]), int(m[2]), m[3], m[4], m[5], m[6], m[7], m[8]) for m in matches
     ]
+
+
+def by_token(names: Iterable[CardName]) -> defaultdict[str, list[CardName]]:
+    grouped = defaultdict(list)
+    for name in names:
+        grouped[name.token].append(name)
+    return grouped
 
 
 def scan(store: Store, prefix: str, first: int = _FIRST_PAGE) -> Iterator[CardName]:

@@ -25,10 +25,8 @@ class Listed:
 
 def list_under(access: Access, project_key: str, cache: Cache[bytes]) -> list[Listed]:
     """Newest first. Without ``cwd``, this costs no request but the listing of the key's cards."""
-    store, own = access.store, dict[str, list[CardName]]()
-    for key in sorted(access.spellings(project_key)):
-        for name in lookup.under_key(store, key):
-            own.setdefault(name.token, []).append(name)
+    store, keys = access.store, sorted(access.spellings(project_key))
+    own = catalog.by_token(name for key in keys for name in lookup.under_key(store, key))
     found = [_listed(access, names) for names in own.values()]
     if directory := access.served_at(project_key):
         here = describe(access.settings, directory)

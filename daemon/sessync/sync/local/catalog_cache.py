@@ -68,7 +68,7 @@ class CatalogCache:
         """Every session by last activity, each with all of its cards, however old."""
         with self.feed(whole=True) as feed:
             names = list(feed)
-        by_token = _by_token(names)
+        by_token = catalog.by_token(names)
         return [
             [
                 top,
@@ -117,7 +117,7 @@ class CatalogCache:
         else:
             page = store.backend.list(catalog.FEED, limit=PAGE_SIZE if grown else _SHORT_PAGE)
             names, is_whole = catalog.parse_names(page.names), not page.more
-        by_token = _by_token(names)
+        by_token = catalog.by_token(names)
         sessions = []
         for card in cards:
             identity = token(card.id), project_of(card.scope)
@@ -212,13 +212,6 @@ class CatalogCache:
 def signature_of(found: Iterable[CardName]) -> str:
     """Changes whenever a session gains or loses a card."""
     return hashlib.sha256(" ".join(sorted(map(_key, found))).encode()).hexdigest()[:32]
-
-
-def _by_token(names: Iterable[CardName]) -> dict[str, list[CardName]]:
-    grouped: dict[str, list[CardName]] = {}
-    for name in names:
-        grouped.setdefault(name.token, []).append(name)
-    return grouped
 
 
 def _kept_sides(db: sqlite3.Connection) -> dict[str, list[Side]]:
