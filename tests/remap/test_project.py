@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from sessync.remap import ssh_config
 from sessync.remap.origin import describe
-from sessync.remap.project import Verdict, belongs, clues, compare, doubt
+from sessync.remap.project import Verdict, belongs, clues, compare, doubt, is_joined_by
 from sessync.web.projects import projects_of
 from tests.support.world import World
 
@@ -166,7 +166,7 @@ def make(root, name, side):
 def test_a_pair_of_checkouts(tmp_path, expected, first, second):
     one, other = make(tmp_path, "a", first), make(tmp_path, "b", second)
     assert (compare(one, other), compare(other, one), belongs(one, other)) == (expected,) * 3
-    assert belongs(one, other, [(one.cwd, other.cwd)]) is SAME
+    assert is_joined_by([(one.cwd, other.cwd)], one, other)
     assert "secret" not in repr(one)
     assert expected is not SAME or set(clues(one)) & set(clues(other))
     assert len(set(projects_of([[one], [other]]))) == (1 if expected is SAME else 2)

@@ -208,7 +208,8 @@ class Locator:
         if not was.root.startswith("/"):
             return self._checkouts
         if was.root not in self._nearby:
-            self._nearby[was.root] = self._described(self._places_near(was.root))
+            tops = _tops(self._places_near(was.root))
+            self._nearby[was.root] = [describe(self._settings, top) for top in tops]
         return list({c.cwd: c for c in (*self._checkouts, *self._nearby[was.root])}.values())
 
     def _places_near(self, root: str) -> Iterator[Path]:
@@ -242,9 +243,6 @@ class Locator:
     def _checkouts(self) -> list[Origin]:
         opened = filter(os.path.isdir, sorted(self._opened()))
         return [describe(self._settings, top) for top in self._chosen_tops | _tops(opened)]
-
-    def _described(self, places: Iterable[str | Path]) -> list[Origin]:
-        return [describe(self._settings, top) for top in _tops(places)]
 
 
 def _tops(places: Iterable[str | Path]) -> dict[str, None]:

@@ -82,13 +82,11 @@ def compare(one: Origin, other: Origin) -> Verdict:
     return Verdict.IN_DOUBT if any(doubts) else Verdict.DIFFERENT
 
 
-def belongs(source: Origin, here: Origin, rules: Iterable[tuple[str, str]] = ()) -> Verdict:
+def belongs(source: Origin, here: Origin) -> Verdict:
     """Whether a session from ``source`` is one of the directory that ``here`` describes.
 
-    It is if a rule puts it there, or if it is from the same subdirectory of the same project.
+    It is if it is from the same subdirectory of the same project.
     """
-    if is_joined_by(rules, source, here):
-        return Verdict.SAME
     if source.subdir != here.subdir and not _is_same_path(source, here, "cwd"):
         return Verdict.DIFFERENT
     return compare(source, here)

@@ -58,17 +58,13 @@ class Access:
             return {folder_name(directory)}
         return {folder_name(directory), self.caller.dialect.key_for(directory)}
 
-    def own(self, project_key: str, session_id: str) -> SessionObjects:
-        """What began under this very key, if anything did."""
-        scope = self.store.scope(project_key, from_sdk=True)
-        return SessionObjects(self.store, session_id, scope, strict=True)
-
     def find(self, project_key: str, session_id: str, *, anywhere: bool = True) -> SessionObjects:
         """The session that a key names, or else the empty place where it would begin.
 
         Without ``anywhere``, ``any_project`` is not heeded.
         """
-        own = self.own(project_key, session_id)
+        scope = self.store.scope(project_key, from_sdk=True)
+        own = SessionObjects(self.store, session_id, scope, strict=True)  # Began under this key.
         if own.listing.segments or self.caller.tenant is not None:
             return own
         others = [objects for objects in own.sessions() if objects.listing.segments]

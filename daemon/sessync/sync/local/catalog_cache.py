@@ -89,10 +89,7 @@ class CatalogCache:
             for name, card in new.items()
             if name.name not in untitled
         ]
-        if rows:
-            self._use(
-                lambda db: db.executemany("REPLACE INTO cards VALUES (?, ?, ?, ?)", rows), None
-            )
+        self._keep("cards", rows)
         return [kept.get(name) or new.get(name) for name in names]
 
     def count_sides(self, sessions: Sequence[lookup.Found]) -> list[int]:
@@ -180,10 +177,7 @@ class CatalogCache:
             (unknown[s].token, unknown[s].scope, s, packed(msgspec.msgpack.encode(sides)))
             for s, sides in new.items()
         ]
-        if rows:
-            self._use(
-                lambda db: db.executemany("REPLACE INTO sides VALUES (?, ?, ?, ?)", rows), None
-            )
+        self._keep("sides", rows)
         known |= new
         return [known.get(signature_of(found), []) for found in sessions]
 
@@ -200,6 +194,11 @@ class CatalogCache:
 
         each(self._host, sessions, look, str, recorded=None).raise_outage()
         return found
+
+    def _keep(self, table: str, rows: Sequence[tuple[object, ...]]) -> None:
+        query = f"REPLACE INTO {table} VALUES (?, ?, ?, ?)"
+        if rows:
+            self._use(lambda db: db.executemany(query, rows), None)
 
     def _use(self, job: Callable[[sqlite3.Connection], T], otherwise: T) -> T:
         try:

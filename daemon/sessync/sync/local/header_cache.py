@@ -33,14 +33,10 @@ def remembered_headers(host: Host, objects: SessionObjects) -> Iterator[None]:
 
 def load_headers(host: Host, objects: SessionObjects) -> _Headers:
     """Put the session's kept headers in the store's cache, and return them."""
-    kept = _load(host, objects)
+    kept: _Headers = {}
+    with contextlib.suppress(zstandard.ZstdError, ValueError):
+        if packed := host.db.get_fact(HEADERS.of(objects.id)):
+            kept = msgspec.msgpack.decode(zstandard.decompress(packed), type=_Headers)
     for name, headers in kept.items():
         objects.store.headers.put(name, headers, len(headers))
     return kept
-
-
-def _load(host: Host, objects: SessionObjects) -> _Headers:
-    with contextlib.suppress(zstandard.ZstdError, ValueError):
-        if packed := host.db.get_fact(HEADERS.of(objects.id)):
-            return msgspec.msgpack.decode(zstandard.decompress(packed), type=_Headers)
-    return {}

@@ -5,7 +5,6 @@ import filecmp
 import hashlib
 import shutil
 from pathlib import Path
-from types import TracebackType
 
 from sessync import log
 from sessync.claude.files import LocalSession
@@ -25,9 +24,7 @@ class Staging:
     def __enter__(self) -> "Staging":
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, _: BaseException | None, __: TracebackType | None
-    ) -> None:
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         for path in self._staged:
             path.unlink(missing_ok=True)
         for folder in reversed(self._made if kind else []):
