@@ -134,13 +134,10 @@ def end_memories(store: Store, memories: Collection[LeftMemory]) -> None:
     """Record each end, and then remove the memory."""
     for memory in memories:
         tree = settled_memory(SessionObjects(store, memory.key, MEMORY_SCOPE))
-        versions = [
-            (r.path, data) for c in tree.commits.values() for r, data in c.changes() if data
-        ]
-        files = (
-            ref_ends.fingerprint(*file) for file in (*versions, *tree.merged(tree.tips).items())
-        )
-        end = ref_ends.End(memory.ref, frozenset(tree.commits), frozenset(files))
+        versions = [(path, data) for path, data in tree.versions() if data]
+        versions += tree.merged(tree.tips).items()
+        files = frozenset(ref_ends.fingerprint(*file) for file in versions)
+        end = ref_ends.End(memory.ref, frozenset(tree.commits), files)
         ref_ends.record(store, memory.key, end)
     remove_memories(store, {memory.key for memory in memories})
 

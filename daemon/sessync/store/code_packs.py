@@ -61,8 +61,7 @@ class Family:
         try:
             for segment in objects.ahead(self._chain(objects)):
                 for commit in objects.read(segment):
-                    size = sum(record.size for record in commit.header.records)
-                    yield commit.encoded[len(commit.encoded) - size :]
+                    yield commit.payload
                     is_whole = not commit.header.partial
         except MissingObjectError:
             is_whole = False

@@ -71,6 +71,11 @@ class Commit:
     unknown_paths: frozenset[str] = frozenset()
     """Files that this version has no place for, which a newer one stored."""
 
+    @property
+    def payload(self) -> bytes:
+        """All of its records' bytes."""
+        return self.encoded[len(self.encoded) - sum(r.size for r in self.header.records) :]
+
     def changes(self) -> Iterator[tuple[Record, bytes]]:
         """Each record and its bytes, but for those of ``unknown_paths``."""
         start = len(self.encoded) - sum(record.size for record in self.header.records)

@@ -43,7 +43,7 @@ class Present:
             node = self._node(segment, depth)
             if node and node.header.parent == parent and _unkeyed(node.header) == wanted:
                 other = self._dest.copy().read(segment)[depth - segment.first_depth]
-                if _payload(other) == _payload(commit):
+                if other.payload == commit.payload:
                     return node
         return None
 
@@ -71,7 +71,3 @@ def _may_follow(segment: Segment, parent: str, depth: int) -> bool:
 
 def _unkeyed(header: Header) -> Header:
     return replace(header, session="", parent="", replaces=(), memory="")
-
-
-def _payload(commit: Commit) -> bytes:
-    return commit.encoded[len(commit.encoded) - sum(r.size for r in commit.header.records) :]

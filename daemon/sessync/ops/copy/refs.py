@@ -101,9 +101,8 @@ def _has_gone_on(job: Job, part: Part, ends: list[End], memory: Part, named: Par
 
 
 def _versions(store: Store, memory: Part) -> set[bytes]:
-    commits = settled_memory(parts.objects_in(store, memory)).commits.values()
-    changes = (change for commit in commits for change in commit.changes())
-    return {ref_ends.fingerprint(record.path, data) for record, data in changes if data}
+    versions = settled_memory(parts.objects_in(store, memory)).versions()
+    return {ref_ends.fingerprint(path, data) for path, data in versions if data}
 
 
 def _session_in_dest(job: Job, entry: RefEntry) -> SessionObjects:

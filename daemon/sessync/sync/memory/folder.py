@@ -144,7 +144,7 @@ class MemoryFolder:
             wanted = {
                 path: data
                 for path, data in local.items()
-                if lost or (merged.get(path) != data and not tree.ever_held(path, data))
+                if lost or (merged.get(path) != data and (path, data) not in tree.versions())
             }
             parents: Tips = ()
             if not wanted:

@@ -1,6 +1,6 @@
 """A project's memory as the store holds it: commits of whole files, merged when they are read."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from sessync.errors import DamagedError
 from sessync.store.commit import ROOT, Commit
@@ -68,9 +68,10 @@ class MemoryTree:
             self.conflicts |= conflicts
         return files
 
-    def ever_held(self, path: str, data: bytes) -> bool:
+    def versions(self) -> Iterator[tuple[str, bytes]]:
+        """Each file that any commit wrote."""
         changes = (change for commit in self.commits.values() for change in commit.changes())
-        return any(r.path == path and not r.remove and held == data for r, held in changes)
+        return ((record.path, data) for record, data in changes if not record.remove)
 
     def _parents(self, commit_id: str) -> set[str]:
         header = self.commits[commit_id].header
