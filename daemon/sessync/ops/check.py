@@ -122,9 +122,9 @@ def _check_id(
                 f"Session {session.id}: a newer sessync stored files that this one has no place "
                 f"for, such as {unknown[0]!r}. They are kept."
             )
-        for local in (
-            (copy.local for copy in host.db.of_session(session.id)) if not found.damage else ()
-        ):
+        if found.damage:
+            continue
+        for local in (copy.local for copy in host.db.of_session(session.id)):
             if not differing_files(host, session, local):
                 continue
             if repair:
@@ -176,20 +176,17 @@ def _examine(objects: SessionObjects, names: list[CardName]) -> _Finding:
         if not (tree.makes_up_for(card) or objects.listing.deletions):
             found.damage.append(str(objects.damage(f"a card names {name.tip}, a missing commit")))
     found.damage = list(dict.fromkeys(found.damage))
+    was_replaced = len(names) > len(found.cards)
     if found.bad_cards:
         found.damage.append(str(objects.damage("a card is damaged or out of place")))
-    elif tree.nodes and not _is_catalogued(
-        objects, found.cards, was_replaced=len(names) > len(found.cards)
-    ):
+    elif tree.nodes and not (was_replaced or _is_catalogued(objects, found.cards)):
         found.damage.append(str(objects.damage("it is missing from the catalog")))
     return found
 
 
-def _is_catalogued(
-    objects: SessionObjects, found: dict[CardName, Card], *, was_replaced: bool
-) -> bool:
+def _is_catalogued(objects: SessionObjects, found: dict[CardName, Card]) -> bool:
     listed = {name.name for name in found}
-    return was_replaced or any(
+    return any(
         listed.issuperset(catalog.names_for(objects.store, card, name.uploaded))
         for name, card in found.items()
     )

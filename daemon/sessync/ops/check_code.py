@@ -85,9 +85,8 @@ def _repair(host: Host, broken: dict[EntryName, str]) -> set[EntryName]:
         for place, uses in checkouts.by_place(checkouts.recent_uses(host)).items():
             with contextlib.suppress(CodeError):
                 checkout = checkouts.open_checkout(host, place.top)
-                if (own := checkouts.stored_name(host, checkout)) in places and not is_sound_now(
-                    own
-                ):
+                own = checkouts.stored_name(host, checkout)
+                if own in places and not is_sound_now(own):
                     Saver(host, checkout, uses).save(full=True)
     sound = set(filter(is_sound_now, places))
     replaced = {name for name in broken if name.checkout in sound}

@@ -66,7 +66,5 @@ def _differing(host: Host, objects: SessionObjects, state: SessionState | None) 
         ]
 
     differing = objects.retry_if_listing_changed(compare)
-    is_steady = signature_of(host.claude.files(state.local, state.summary.slugs)) == signature_of(
-        files
-    )
-    return differing if is_steady else []
+    files_now = host.claude.files(state.local, state.summary.slugs)
+    return differing if signature_of(files_now) == signature_of(files) else []

@@ -56,15 +56,10 @@ def delete_tenant(host: Host, sessions: list[SessionObjects]) -> None:
 def inactive(host: Host, since: float, cwd: str | None = None) -> list[Card]:
     """The sessions whose last activity was before ``since``."""
     if cwd is None:
-        found = (
-            names for names in lookup.newest_first(host.store) if names[0].updated < since * 1000
-        )
-        return lookup.read_cards(host.store, found)
-    return [
-        card
-        for card in list_sessions(host, Query(cwd), cached=False)
-        if card.updated < since * 1000
-    ]
+        found = lookup.newest_first(host.store)
+        return lookup.read_cards(host.store, (n for n in found if n[0].updated < since * 1000))
+    cards = list_sessions(host, Query(cwd), cached=False)
+    return [card for card in cards if card.updated < since * 1000]
 
 
 def prune(host: Host, cards: Sequence[Card], since: float) -> tuple[list[str], Outcome]:

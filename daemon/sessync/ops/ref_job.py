@@ -17,9 +17,7 @@ from sessync.store.objects import SessionObjects
 from sessync.store.refs import RefEntry, clean_ref, move_ref, read_ref
 from sessync.store.tree import settled_conversations, settled_tree
 from sessync.sync.find import existing
-from sessync.sync.local.facts import (
-    Fact,
-)
+from sessync.sync.local.facts import Fact
 from sessync.sync.local.host import Host
 from sessync.sync.local.scan import Pending, as_pending, pending, unreadable_folders
 from sessync.sync.local.session_state import SessionState

@@ -136,9 +136,8 @@ def read_cards(
             break
         bodies = iter(read([name for names in batch for name in names]))
         for names in batch:
-            own = list(filter(None, itertools.islice(bodies, len(names)))) or _again(
-                store, names[0]
-            )
+            own = list(filter(None, itertools.islice(bodies, len(names))))
+            own = own or _again(store, names[0])
             if own and (keep is None or keep(combine(own))):
                 cards.append(combine(own))
             else:

@@ -4,12 +4,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from sessync.claude.files import TRANSCRIPT
-from sessync.ops.session_store.contents import (
-    Contents,
-    entries_in,
-    lines_of,
-    uuid_of,
-)
+from sessync.ops.session_store.contents import Contents, entries_in, lines_of, uuid_of
 from sessync.ops.session_store.dialect import Dialect, Entry, SdkSummary
 from sessync.ops.session_store.subpaths import LINES, META
 from sessync.store.branches import Branch

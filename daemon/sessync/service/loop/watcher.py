@@ -98,9 +98,8 @@ class Watcher(events.FileSystemEventHandler):
             self._watched = None  # A folder made in its place may get the same inode.
             self._on_gap()
         elif local := self._owner(path):
-            was_swept = event.event_type == events.EVENT_TYPE_DELETED and isinstance(
-                local, LocalSession
-            )
+            is_deletion = event.event_type == events.EVENT_TYPE_DELETED
+            was_swept = is_deletion and isinstance(local, LocalSession)
             if not was_swept:
                 self._on_change(local)
 

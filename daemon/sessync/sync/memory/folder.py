@@ -16,10 +16,7 @@ from sessync.store.names import Lineage
 from sessync.store.objects import MEMORY_SCOPE, SessionObjects
 from sessync.store.packing import Effort, pack_branch
 from sessync.store.writer import CommitWriter, before_root, with_fields
-from sessync.sync.local.facts import (
-    PULL_FAILURE,
-    WARNING,
-)
+from sessync.sync.local.facts import PULL_FAILURE, WARNING
 from sessync.sync.local.file_state import signature_of
 from sessync.sync.local.host import Host
 from sessync.sync.local.staging import Staging

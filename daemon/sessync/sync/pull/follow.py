@@ -181,10 +181,8 @@ class Follower:
         for name, card in read:
             if card and is_session_id(card.id):
                 self._rests.pop(card.id, None)
-                is_held, is_recent = (
-                    self._mains(card.id),
-                    now - name.uploaded <= self._feed.window_ms,
-                )
+                is_held = self._mains(card.id)
+                is_recent = now - name.uploaded <= self._feed.window_ms
                 is_tenants = tenant_of(card.origin) not in (None, host.settings.project_dir_name)
                 if card.ref or (is_tenants and not is_held):
                     host.db.clear_fact(CARD_WAITING.of(card.id))

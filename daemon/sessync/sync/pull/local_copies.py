@@ -53,10 +53,8 @@ def local_copies(
 def _is_spare(host: Host, local: LocalSession) -> bool:
     state = host.db.get(local)
     cwd = state.origin.cwd if state and state.header else host.claude.first_cwd(local)
-    return (
-        host.claude.real_folder(host.settings.project_dir_name or folder_name(cwd or "-"))
-        != local.folder
-    )
+    own_folder = host.settings.project_dir_name or folder_name(cwd or "-")
+    return host.claude.real_folder(own_folder) != local.folder
 
 
 def pushed_copies(

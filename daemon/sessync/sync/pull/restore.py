@@ -149,9 +149,8 @@ class _Restore:
 
         seen = self._observe(conversations, choice, copies)
         plan = plan_restore(seen, choice, request.purpose, with_forks=version is None)
-        warnings = _checkout_warnings(header.origin, seen.here) + self._apply(
-            plan.main, is_main=True
-        )
+        warnings = _checkout_warnings(header.origin, seen.here)
+        warnings += self._apply(plan.main, is_main=True)
         for action in plan.rest:
             try:
                 warnings += self._apply(action, is_main=False)

@@ -41,14 +41,10 @@ def find_base(
         return Base(objects, state, seen.files)
 
     def find() -> Base:
-        own = (
-            objects
-            if state.header or objects.listing.items
-            else _tenant(host, objects, state, seen)
-        )
-        lineage = (
-            state.lineage if state.lineage.scope and own is objects else Lineage(own.scope or "")
-        )
+        is_known = state.header or objects.listing.items
+        own = objects if is_known else _tenant(host, objects, state, seen)
+        keeps_lineage = state.lineage.scope and own is objects
+        lineage = state.lineage if keeps_lineage else Lineage(own.scope or "")
         return _Search(host, own, state.with_stored(lineage=lineage), seen).run(check, mode)
 
     base = objects.retry_if_listing_changed(lambda: around_damage(objects, find, whole=False))

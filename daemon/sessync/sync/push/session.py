@@ -212,9 +212,8 @@ class _PushAttempt:
             return replace(state, needs_compare=not self._has_compared)
         finally:
             host.packing.discard(state.local)
-        return (
-            state.with_stored(unpacked_commits=0) if packed or effort is Effort.GROWING else state
-        )
+        counts_anew = packed or effort is Effort.GROWING
+        return state.with_stored(unpacked_commits=0) if counts_anew else state
 
 
 def _noting(state: SessionState, seen: Observed) -> SessionState:
