@@ -51,15 +51,16 @@ def test_it_shows_a_summary_and_asks(two, b, shell):
 
 @pytest.mark.parametrize("shell", SHELLS)
 def test_its_flags_answer_and_claude_never_sees_them(two, b, shell):
-    got, said = claude(two, b, "--no-code -c -- --code", shell)
-    assert got == ["-c", "--", "--code"]
+    own = "-n --code --system-prompt -- --append-system-prompt --name"
+    got, said = claude(two, b, f"{own} --no-code -c --name --code -- --code", shell)
+    assert got == [*own.split(), "-c", "--name", "--code", "--", "--code"]
     assert "is waiting" in said
     assert b.read("README") != "from one\n"
 
     got, said = claude(two, b, "-c --code", shell)
     assert got == ["-c"]
     assert b.read("README") == "from one\n"
-    assert claude(two, b, "--code", shell) == (["--code"], "")
+    assert claude(two, b, "--code -n -c", shell) == (["--code", "-n", "-c"], "")
 
 
 def test_with_a_daemon_the_config_answers_and_a_refusal_still_starts_claude(two, b):

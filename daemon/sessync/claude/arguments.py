@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-_TAKE_FREE_TEXT = ("--system-prompt", "--append-system-prompt", "--name", "-n")
+TAKE_FREE_TEXT = ("--system-prompt", "--append-system-prompt", "--name", "-n")
 _CHOOSE = re.compile(
     r"(--resume|--session-id|--from-pr|--teleport)(?:=(.*))?|(-p?r)(.+)?", re.DOTALL
 )
@@ -63,7 +63,7 @@ class Arguments:
                 rest += ["-p"] if "p" in arg else []
                 continue
             rest.append(arg)
-            if arg in _TAKE_FREE_TEXT and left:
+            if arg in TAKE_FREE_TEXT and left:
                 rest.append(left.pop(0))
             elif match := _CHOOSE.fullmatch(arg):
                 option = match[1] or "--resume"

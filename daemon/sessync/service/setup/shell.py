@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from sessync.claude.arguments import TAKE_FREE_TEXT
 from sessync.errors import UsageError
 from sessync.system.files import rewrite
 from sessync.system.macos import is_macos
@@ -23,7 +24,9 @@ _LATER_FISH_CLAUDE = re.compile(r"^\s*(alias|function) claude[=\s]", re.MULTILIN
 def function(shell: str, executable: str, flags: Sequence[str]) -> str:
     """Code that defines the function. ``flags`` are sessync's shared options."""
     source = Path(__file__).with_name("shells") / f"function.{'fish' if shell == 'fish' else 'sh'}"
-    return source.read_text().replace("@FETCH@", _join(shell, [executable, "fetch", *flags]))
+    take_text = (" " if shell == "fish" else " | ").join(TAKE_FREE_TEXT)
+    text = source.read_text().replace("@TAKE_TEXT@", take_text)
+    return text.replace("@FETCH@", _join(shell, [executable, "fetch", *flags]))
 
 
 def users_shell(env: Mapping[str, str]) -> str | None:

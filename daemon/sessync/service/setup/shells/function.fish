@@ -14,8 +14,11 @@ function claude --description 'Claude Code, with the newest sessions of every ho
     set --local resumes
     set --local code
     set --local rest
+    set --local is_value
+    set --local is_text
     for arg in $argv
-        if contains -- -- $rest
+        if test -n "$is_value$is_text"
+            set is_value
             set --append rest $arg
             continue
         end
@@ -25,6 +28,10 @@ function claude --description 'Claude Code, with the newest sessions of every ho
                 continue
             case --continue --resume '--resume=*' -c -cp -pc '-r*' '-pr*'
                 set resumes 1
+            case @TAKE_TEXT@
+                set is_value 1
+            case --
+                set is_text 1
         end
         set --append rest $arg
     end

@@ -25,21 +25,26 @@ function claude {
     return
   fi
   local sessync_is_starting=1 sessync_arg= sessync_extra= sessync_status=0 sessync_out=--piped
-  local sessync_resumes= sessync_code= sessync_is_text=
+  local sessync_resumes= sessync_code= sessync_is_text= sessync_is_value=
   case ${1-} in mcp | plugin | plugins) sessync_start "$@"; return ;; esac
   for sessync_arg in "$@"; do
-    case $sessync_arg in
+    case $sessync_is_value$sessync_arg in
       --) break ;;
       --continue | --resume | --resume=* | -c | -cp | -pc | -r* | -pr*) sessync_resumes=1 ;;
+      @TAKE_TEXT@) sessync_is_value=1; continue ;;
     esac
+    sessync_is_value=
   done
   if [ -z "$sessync_resumes" ]; then sessync_start "$@"; return; fi
   # --code and --no-code are sessync's, and Claude would refuse them.
+  sessync_is_value=
   for sessync_arg in "$@"; do
     shift
-    case $sessync_is_text$sessync_arg in
+    case $sessync_is_text$sessync_is_value$sessync_arg in
       --code | --no-code) sessync_code=$sessync_arg; continue ;;
       --) sessync_is_text=1 ;;
+      @TAKE_TEXT@) sessync_is_value=1 ;;
+      *) sessync_is_value= ;;
     esac
     set -- "$@" "$sessync_arg"
   done
