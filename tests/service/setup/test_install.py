@@ -57,6 +57,21 @@ def test_a_service_that_lacks_the_shells_keys_is_found_out(machines, bucket):
         assert (checks["access"]["level"], checks["service"]["level"]) == ("ok", "failed")
 
 
+def test_a_manager_that_cant_be_reached_leaves_no_new_file_and_keeps_an_old_one(machines):
+    a = machines()
+    (a.bin / "systemctl").write_text("#!/bin/sh\necho 'Failed to connect to bus' >&2; exit 1\n")
+    (a.bin / "systemctl").chmod(0o755)
+    unit = a.home / ".config/systemd/user/sessync.service"
+
+    done = a.sessync("service", "install", check=False)
+    assert (done.returncode, unit.exists()) == (1, False)
+    assert "Failed to connect to bus" in done.stderr
+    assert "No service was installed" in done.stderr
+
+    unit.write_text("[Service]\n")
+    assert (a.sessync("service", "install", check=False).returncode, unit.exists()) == (1, True)
+
+
 def test_a_daemon_that_was_started_by_hand_is_not_taken_for_the_service(machines):
     with managed(machines()) as a, a.daemon() as daemon:
         done = a.sessync("service", "install", check=False)

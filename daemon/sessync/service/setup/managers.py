@@ -87,6 +87,9 @@ class Service(abc.ABC):
     def is_active(self) -> bool: ...
 
     @abc.abstractmethod
+    def _is_manager_reachable(self) -> bool: ...
+
+    @abc.abstractmethod
     def _start(self) -> None: ...
 
     @abc.abstractmethod
@@ -99,16 +102,32 @@ class Service(abc.ABC):
             )
 
     def install(self, argv: Sequence[str], env: Environment) -> None:
-        """Also restarts a running service, so that it takes up the new file."""
+        """Also restarts a running service, so that it takes up the new file.
+
+        A new file that no manager can hear of is removed, or it would count as a dead service.
+        """
+        is_new = not self.path.exists()
         if env.private:
             write_file(self.private_path, os.fsencode(env.private_text()))
         write_file(self.path, os.fsencode(self.render(argv, env)))
         if not env.private:
             self.private_path.unlink(missing_ok=True)
-        self._start()
+        try:
+            self._start()
+        except SessyncError as error:
+            if not is_new or self._is_manager_reachable():
+                raise
+            self._remove_files()
+            raise SessyncError(
+                f"{str(error).splitlines()[0]}\nNo service was installed. Run this in a login "
+                "session of your own, or have your own supervisor run `sessync daemon`."
+            ) from None
 
     def uninstall(self) -> None:
         self._stop()
+        self._remove_files()
+
+    def _remove_files(self) -> None:
         self.path.unlink()
         self.private_path.unlink(missing_ok=True)
 
@@ -149,6 +168,9 @@ class _Systemd(Service):
     def is_active(self) -> bool:
         return self._ask("--user", "is-active", self.path.name).returncode == 0
 
+    def _is_manager_reachable(self) -> bool:
+        return self._ask("--user", "daemon-reload").returncode == 0
+
     def _start(self) -> None:
         self._order("--user", "daemon-reload")
         self._order("--user", "enable", self.path.name)
@@ -179,6 +201,9 @@ class _Launchd(Service):
 
     def is_active(self) -> bool:
         return "state = running" in self._ask("print", self._target).stdout
+
+    def _is_manager_reachable(self) -> bool:
+        return self._ask("print", f"gui/{os.getuid()}").returncode == 0
 
     def _start(self) -> None:
         """``bootout`` returns before the service is gone, and until then ``bootstrap`` fails."""
