@@ -240,6 +240,12 @@ def _shell(host: Host) -> Finding:
         return Finding(Level.FAILED, f"{file.path} runs {file.executable}, which is gone.", remedy)
     if file.is_overridden:
         return Finding(Level.WARNING, f"A later line of {file.path} replaces the function.", remedy)
+    if file.hides_config_dir:
+        return Finding(
+            Level.WARNING,
+            f"{file.path} has a `claude` that sets CLAUDE_CONFIG_DIR, which the fetch doesn't see.",
+            "Run `sessync shell-init --install --claude-dir DIR`, or export the variable.",
+        )
     return Finding(Level.OK, f"{file.path} defines the `claude` function.")
 
 

@@ -35,3 +35,25 @@ def test_a_line_that_a_person_typed_counts_and_is_left_alone(tmp_path):
     (tmp_path / ".zshrc").write_text('eval "$(sessync shell-init zsh)"\nalias claude="claude -v"\n')
     file = StartupFile("zsh", tmp_path / "home", {"ZDOTDIR": str(tmp_path)})
     assert (file.has_function, file.is_overridden, file.uninstall()) == (True, False, False)
+
+
+@pytest.mark.parametrize(
+    ("shell", "text", "hides"),
+    [
+        ("bash", "alias claude='CLAUDE_CONFIG_DIR=~/work /opt/claude'", True),
+        ("bash", "alias claude='CLAUDE_CONFIG_DIR=~/work claude'", False),
+        ("zsh", 'claude() {\n  CLAUDE_CONFIG_DIR=~/work command claude "$@"\n}', True),
+        ("zsh", 'claude() { command claude "$@"; }\nf() {\n  CLAUDE_CONFIG_DIR=x g\n}', False),
+        ("fish", "function claude\n  CLAUDE_CONFIG_DIR=~/work command claude $argv\nend", True),
+        ("fish", "alias claude-work 'CLAUDE_CONFIG_DIR=~/work claude'", False),
+    ],
+)
+def test_a_config_dir_that_only_claude_gets_is_noticed(tmp_path, shell, text, hides):
+    path = StartupFile(shell, tmp_path, {}).path
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    file = StartupFile(shell, tmp_path, {})
+    file.install("/bin/sessync", [])
+    assert file.hides_config_dir == hides
+    file.install("/bin/sessync", ["--claude-dir", "/work"])
+    assert not file.hides_config_dir

@@ -19,6 +19,11 @@ _LATER_CLAUDE = re.compile(
     re.MULTILINE,
 )
 _LATER_FISH_CLAUDE = re.compile(r"^\s*(alias|function) claude[=\s]", re.MULTILINE)
+_CLAUDE_DEFINITION = re.compile(
+    r"^[ \t]*(alias claude[= ].*|(function claude(?![\w-])|claude *\(\))"
+    r"(.*(\}|; *end)[ \t]*$|(?s:.*?)^(\}|end\b)))",
+    re.MULTILINE,
+)
 
 
 def function(shell: str, executable: str, flags: Sequence[str]) -> str:
@@ -59,6 +64,16 @@ class StartupFile:
         found = _OWN_LINE.search(self._text) or _TYPED_LINE.search(self._text)
         later = _LATER_FISH_CLAUDE if self.shell == "fish" else _LATER_CLAUDE
         return bool(found and later.search(self._text, found.end()))
+
+    @property
+    def hides_config_dir(self) -> bool:
+        """Whether a ``claude`` that runs after the fetch gives Claude a config dir of its own."""
+        if re.search(r"^[^#\n]* shell-init .*--claude-dir", self._text, re.MULTILINE):
+            return False
+        # An alias that leads to the function gives its variables to the fetch too.
+        goes_round = _LATER_FISH_CLAUDE if self.shell == "fish" else _LATER_CLAUDE
+        found = (match[0] for match in _CLAUDE_DEFINITION.finditer(self._text))
+        return any("CLAUDE_CONFIG_DIR" in text and goes_round.match(text) for text in found)
 
     def install(self, executable: str, flags: Sequence[str]) -> bool:
         """Make sessync's line the last, and return whether that changed the file."""
