@@ -1,6 +1,7 @@
 """``sessync code``"""
 
 import shlex
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import click
@@ -16,6 +17,27 @@ from sessync.sync.pull.code import Offer
 from sessync.text import age, plain
 
 _host_option = options.text("--host", "NAME", "That host's code, if several have some.")
+_branch_option = options.text("--branch", "NAME", "The code on that branch.")
+_id_option = options.text("--snapshot", "ID", "That snapshot, as `code status` names it.")
+
+
+@dataclass(frozen=True, slots=True)
+class _Selector:
+    """The options that choose among a project's snapshots."""
+
+    host: str | None = None
+    branch: str | None = None
+    snapshot: str | None = None
+
+    def fits(self, offer: Offer) -> bool:
+        return (
+            (self.host is None or offer.origin.host.casefold() == self.host.strip().casefold())
+            and self.branch in (None, offer.snapshot.branch)
+            and self.snapshot in (None, offer.snapshot.id)
+        )
+
+    def __str__(self) -> str:
+        return " ".join(f"--{name} {shlex.quote(v)}" for name, v in asdict(self).items() if v)
 
 
 @click.group("code")
@@ -82,19 +104,21 @@ def status(left_out: bool, as_json: bool) -> None:
         _row(
             "Next", obstacle or "`sessync code diff` shows it, and `sessync code apply` applies it"
         )
-    _row("Other code", *(f"{o.snapshot.summary()[0]} (--host {o.origin.host})" for o in others))
+    _row("Other code", *(f"{o.snapshot.summary()[0]} ({_selector(o, offers)})" for o in others))
     _row("Left out", *(f"{path} ({why})" for path, why in names.items()))
 
 
 @command.command("diff")
 @_host_option
+@_branch_option
+@_id_option
 @click.option("--stat", is_flag=True, help="A line for each file.")
 @click.option("--uncommitted", is_flag=True, help="From its own HEAD, not from this checkout.")
 @options.store_options
-def diff(host: str | None, stat: bool, uncommitted: bool) -> None:
+def diff(stat: bool, uncommitted: bool, **selected: str | None) -> None:
     """Show how `apply` would change this checkout's files."""
     this_host, checkout = _open()
-    snapshot = _choose(this_host, checkout, host).snapshot
+    snapshot = _choose(this_host, checkout, _Selector(**selected)).snapshot
     output.say(snapshot.summary()[0])
     load = pulling.loader(this_host, snapshot)
     for line in checkout.diff(snapshot, load, own=uncommitted, stat=stat):
@@ -104,16 +128,18 @@ def diff(host: str | None, stat: bool, uncommitted: bool) -> None:
 @command.command("apply")
 @options.text("--worktree", "DIR", "Into a new worktree there, whatever this checkout holds.")
 @_host_option
+@_branch_option
+@_id_option
 @click.option("--again", is_flag=True, help="Though this checkout has had it before.")
 @options.dry_run_option
 @options.store_options
-def apply(worktree: str | None, host: str | None, again: bool, dry_run: bool) -> None:
+def apply(worktree: str | None, again: bool, dry_run: bool, **selected: str | None) -> None:
     """Give this checkout another's branch, unpushed commits and uncommitted work.
 
     Exit status 7 means that work here is in the way, and that nothing was changed.
     """
     this_host, checkout = _open()
-    offer = _choose(this_host, checkout, host)
+    offer = _choose(this_host, checkout, _Selector(**selected))
     snapshot = offer.snapshot
     if not (again or worktree or checkout.is_interrupted()) and checkout.has_had(snapshot):
         output.say(
@@ -156,18 +182,26 @@ def _open() -> tuple[Host, Checkout]:
     return host, open_checkout(host, options.current_dir())
 
 
-def _choose(host: Host, checkout: Checkout, name: str | None) -> Offer:
+def _choose(host: Host, checkout: Checkout, selector: _Selector) -> Offer:
     offers = pulling.offers_for(host, checkout, options.current_dir())
     if not offers:
         raise NoSuchSessionError(
             "The store has no code from another checkout of this project. Set `code: true` on the "
             "other host, and run `sessync sync` there."
         )
-    for offer in offers:
-        if name is None or offer.origin.host.casefold() == name.strip().casefold():
-            return offer
-    hosts = ", ".join(dict.fromkeys(offer.origin.host for offer in offers))
-    raise NoSuchSessionError(f"This project has no code from {name}. It has some from {hosts}.")
+    if chosen := next(filter(selector.fits, offers), None):
+        return chosen
+    known = "; ".join(dict.fromkeys(str(_selector(offer, offers)) for offer in offers))
+    raise NoSuchSessionError(f"This project has no code for {selector}. It has some for {known}.")
+
+
+def _selector(offer: Offer, offers: list[Offer]) -> _Selector:
+    """The plainest that fits no other snapshot."""
+    host, snapshot = offer.origin.host, offer.snapshot
+    for selector in (_Selector(host), _Selector(host, snapshot.branch or None)):
+        if {o.snapshot.id for o in offers if selector.fits(o)} == {snapshot.id}:
+            return selector
+    return _Selector(snapshot=snapshot.id)
 
 
 def _obstacle(host: Host, checkout: Checkout, offer: Offer) -> str | None:
