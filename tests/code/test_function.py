@@ -36,14 +36,14 @@ def test_it_shows_a_summary_and_asks(two, b, shell):
     with Terminal(two, require_program(shell), *SHELLS[shell], "-i", cwd=b.top) as terminal:
         terminal.enter(f"{definition(shell)}; claude -c --model first")
         terminal.wait_for("Code from one")
-        terminal.wait_for("Apply it here?")
+        terminal.wait_for(f"Apply it to {b.top}?")
         terminal.enter("n")
         terminal.wait_for('"first"')
         assert b.read("README") != "from one\n"
 
         terminal.enter("clear; echo piped | claude -c --model second")
         terminal.wait_until(lambda: "first" not in terminal.lines, "the cleared screen")
-        terminal.wait_for("Apply it here?")
+        terminal.wait_for(f"Apply it to {b.top}?")
         terminal.enter("y")
         terminal.wait_for('"second"')
     assert b.read("README") == "from one\n"
@@ -79,3 +79,14 @@ def test_with_a_daemon_the_config_answers_and_a_refusal_still_starts_claude(two,
         assert "Applied the code from one" in claude(two, b, "-c")[1]
         assert claude(two, b, "-c")[1] == ""
     assert b.read("README") == "from one\n"
+
+
+def test_a_claude_that_starts_in_another_clone_changes_neither(handed_over, two, repos, b):
+    session, other = handed_over[2], repos.clone("other")
+    two.sessync("restore", session, "--cwd", b.top)
+    for flags in ("", "--code"):
+        _, said = claude(two, other, f"--resume {session} {flags}")
+        assert (
+            f"waiting for {b.top}, where the session is. `sessync resume {session} --cwd ." in said
+        )
+    assert b.read("README") == other.read("README") == "read me\n"

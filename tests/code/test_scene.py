@@ -7,6 +7,7 @@ from sessync.backends.keys import Key
 from tests.support.machine import TOOLS
 from tests.support.repos import tree
 from tests.support.scenes import fake_claude, in_terminal
+from tests.support.terminal import Window
 from tests.support.wait import wait_until
 
 SECRET = "hunter2-in-a-saved-file"
@@ -39,6 +40,11 @@ def test_claudes_edits_go_to_another_host_and_back(machines, bucket, model, a, b
     ]
     model.rules["SECOND"] = edit(b.top / "src/app.py", "on one", "on two")
 
+    def rewind(text):
+        entries = map(json.loads, two.transcript(session).read_text().splitlines())
+        prompt = next(e["uuid"] for e in entries if e.get("message", {}).get("content") == text)
+        two.run("claude", "-p", "--resume", session, "--rewind-files", prompt, cwd=b.top)
+
     with one.daemon() as daemon:
         session = one.claude("FIRST", *TOOLS, cwd=a.top)["session_id"]
         wait_until(lambda: bucket.names("code/checkouts/"), timeout=10)
@@ -51,14 +57,16 @@ def test_claudes_edits_go_to_another_host_and_back(machines, bucket, model, a, b
     two.claude("SECOND", "--resume", session, *TOOLS, cwd=b.top)
     assert b.read("src/app.py") == "print('on two')\n"
 
+    rewind("SECOND")
+    assert b.read("src/app.py") == "print('on one')\n"
+    two.claude("SECOND", "--resume", session, *TOOLS, cwd=b.top)
+
     two.sessync("sync")
     one.sessync("restore", session, "--code")
     assert view(a) == view(b)
     assert a.read("src/app.py") == "print('on two')\n"
 
-    entries = map(json.loads, two.transcript(session).read_text().splitlines())
-    prompt = next(e["uuid"] for e in entries if e.get("message", {}).get("content") == "FIRST")
-    two.run("claude", "-p", "--resume", session, "--rewind-files", prompt, cwd=b.top)
+    rewind("FIRST")
     assert (b.read("src/app.py"), b.has("settings.py")) == ("print('app')\n", False)
 
     for name in bucket.names():
@@ -66,6 +74,30 @@ def test_claudes_edits_go_to_another_host_and_back(machines, bucket, model, a, b
         assert name.startswith("meta/") or bucket.read(name).startswith(b"sessync\x01")
         for text in (SECRET, "settings.py", "feature", "PACK\0", a.git("rev-parse", "HEAD")):
             assert text.encode() not in stored
+
+
+def test_a_session_that_has_left_its_worktree_brings_the_code_from_there(machines, model, a, b):
+    one, two = machines("one", env={"SESSYNC_CODE": "1"}), machines("two")
+    a.write({"README": "unrelated\n", ".git/info/exclude": ".claude\n"})
+    one.claude("in the main checkout", cwd=a.top)
+    worktree = a.top / ".claude/worktrees/feat"
+    model.rules["EDIT"] = [*edit(worktree / "src/app.py", "app", "feat"), {"text": "All edited."}]
+    with Window(one, "claude", "-w", "feat", *TOOLS, cwd=a.top) as window:
+        window.enter("EDIT")
+        window.wait_for("All edited.")
+        window.enter("/exit")
+        window.wait_for("Keep worktree")
+        window.press("Enter")
+        window.wait_for_exit()
+    (session,) = (path.stem for path in one.transcripts() if b"All edited." in path.read_bytes())
+    one.sessync("sync")
+    assert "waiting" not in one.sessync("restore", session).stderr
+
+    shown = two.sessync("code", "status", cwd=b.top).stdout
+    assert "(--host one --branch main)" in shown
+    assert "+unrelated" in two.sessync("code", "diff", "--branch", "main", cwd=b.top).stdout
+    two.sessync("restore", session, "--code", cwd=b.top)
+    assert (b.read("src/app.py"), b.read("README")) == ("print('feat')\n", "read me\n")
 
 
 def test_the_commands_wait_refuse_apply_and_undo(handed_over, a, b, tmp_path):

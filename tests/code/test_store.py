@@ -9,17 +9,21 @@ from unittest import mock
 
 import pytest
 
+from sessync.claude.arguments import Wanted
 from sessync.cli.code_offer import bring
 from sessync.code import InTheWayError
 from sessync.errors import DamagedError, StoreUnavailableError
 from sessync.ops.check import check
 from sessync.ops.delete import delete
+from sessync.ops.fetch import fetch_for_shell
+from sessync.ops.restore import restore_one
 from sessync.ops.status import read_status
 from sessync.service.loop.loop import Mirroring
 from sessync.service.loop.schedule import Timing
 from sessync.store import code, code_packs, code_removal
 from sessync.sync.local.checkouts import open_checkout
 from sessync.sync.pull import code as pulling
+from sessync.sync.pull.restore import Request
 from sessync.sync.push.flush import flush
 from tests.support.wait import wait_until
 from tests.support.world import SESSION, find
@@ -135,6 +139,26 @@ def test_code_is_found_without_an_id_past_a_newer_session_here(one, two):
     checkout = open_checkout(two.host, str(two.project / "src"))
     (offer,) = pulling.offers_for(two.host, checkout, str(two.project / "src"))
     assert (offer.session, offer.snapshot.host) == (SESSION, "a")
+
+
+def test_each_side_of_a_fork_brings_its_own_code(one, two, join, repos):
+    take(two)
+    turn(one, {"README": "one's side\n"})
+    turn(two, {"README": "two's side\n"})
+    third = join(repos.clone("c"))
+    (sibling,) = third.restore().siblings
+    request = Request(third.host.locator(), str(third.project))
+    restored = restore_one(third.host, request, sibling, None, "")
+
+    assert "Code from a" in bring(third.host, restored, None)[0]
+    assert not pulling.look_for_waiting(third.host, SESSION)
+    checkout = open_checkout(third.host, str(third.project))
+    assert pulling.offers_for(third.host, checkout, str(third.project))[0].snapshot.host == "a"
+    wanted = Wanted(str(third.project), resumes=sibling)
+    assert "Code from a" in fetch_for_shell(third.host, wanted).code
+    bring(third.host, restored, True)
+    assert third.clone.read("README") == "one's side\n"
+    assert "has had" in bring(third.host, restored, True)[0]
 
 
 def test_a_clean_snapshot_that_git_has_passed_is_not_offered(one, two):

@@ -13,7 +13,7 @@ from sessync.sync.local.checkouts import NOT_BROUGHT, open_checkout
 from sessync.sync.local.host import Host
 from sessync.sync.pull.checkout_difference import LAST_SAW
 from sessync.sync.pull.restore import Restored
-from sessync.text import counted
+from sessync.text import counted, plain
 
 if TYPE_CHECKING:
     from sessync.code import Applied, Snapshot
@@ -31,16 +31,18 @@ def bring(
     session: str | None = None,
     is_job: bool = False,
     dry_run: bool = False,
+    start: str = "",
 ) -> list[str]:
     """Apply a restored session's code or say that it waits, and return the lines that matter.
 
     Only with ``code`` does a failure raise. Without a choice, ``may_ask`` goes by ``code_apply``.
     ``session`` names the id that has the code, if that is another. A job's checkout is taken to be
-    fresh, so it gets even code that it has had before.
+    fresh, so it gets even code that it has had before. If Claude will ``start`` in another checkout
+    than the session's, neither is changed.
     """
     how = host.settings.code_apply if may_ask and code is None else "always" if code else "never"
     session = session or restored.id
-    bringing = _Bringing(host, restored, session, how, bool(code), is_job, dry_run)
+    bringing = _Bringing(host, restored, session, how, bool(code), is_job, dry_run, start)
     try:
         bringing.run(links(host.store, session))
     except SessyncError as error:
@@ -78,6 +80,7 @@ class _Bringing:
     is_demanded: bool
     is_job: bool
     dry_run: bool
+    start: str
     said: list[str] = field(default_factory=list)
 
     def say(self, *lines: str) -> None:
@@ -90,13 +93,13 @@ class _Bringing:
             return
         from sessync.sync.pull import code as pulling
 
-        host, source = self.host, self.restored.origin
+        host, tip = self.host, self.restored.opened
         if not (offers := pulling.offers_of(host, self.session, found)):
             self._say_none_is_stored()
             return
         checkout = open_checkout(host, self.restored.cwd)
         offer = pulling.waiting_for(
-            checkout, offers, source, again=self.is_job and self.is_demanded
+            host, checkout, offers, tip, again=self.is_job and self.is_demanded
         )
         if not self.dry_run:
             pulling.note_waiting(host, checkout, offer)
@@ -105,15 +108,18 @@ class _Bringing:
                 self.say(f"{checkout.top} has had the session's newest code.")
             return
         snapshot = offer.snapshot
-        if self.how == "never" or (self.how == "ask" and not sys.stdin.isatty()):
-            self.say(pulling.waiting_line(snapshot))
+        is_unwanted = self.how == "never" or (self.how == "ask" and not sys.stdin.isatty())
+        if is_unwanted or (self.start and pulling.starts_elsewhere(checkout, self.start)):
+            self.say(pulling.waiting_line(checkout, offer, self.start))
             return
         output.say(summary(snapshot))
         if self.how == "ask" or self.dry_run:
             checkout.require_replaceable(snapshot, pulling.earlier(host, checkout, offer))
         if self.dry_run:
             self.say(f"Would apply it to {checkout.top}.")
-        elif self.how == "always" or click.confirm("Apply it here?", default=True, err=True):
+        elif self.how == "always" or click.confirm(
+            f"Apply it to {plain(str(checkout.top))}?", default=True, err=True
+        ):
             self.say(*applied_lines(pulling.apply(host, checkout, offer), snapshot))
             self.said += snapshot.left_out_lines(ignored=False)
         else:

@@ -96,8 +96,9 @@ def _bring_code(settings: Settings, wanted: Wanted, code: bool | None) -> list[s
     host = Host(dataclasses.replace(settings, may_prompt=False))
     # The session is here by now. This tells where it is, and where it was last written.
     fetched = explained(lambda: fetch_for_shell(host, wanted))
-    brought = (code_offer.bring(host, result, code, may_ask=True) for result in fetched.restored)
-    return next(brought, [])
+    for result in fetched.restored:
+        return code_offer.bring(host, result, code, may_ask=True, start=wanted.cwd)
+    return []
 
 
 def _within_time(settings: Settings, wanted: Wanted) -> dict[str, Any]:

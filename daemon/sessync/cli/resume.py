@@ -128,6 +128,7 @@ class _Start:
     def by_id(self, text: str, request: Request) -> Resumable:
         try:
             found = finding.resolve(self._host, text)
+            request = replace(request, side=found.local_id)
             restored = self._restore(found.objects, request, found.objects.id)
         except (StoreUnavailableError, NoSuchSessionError) as error:
             return self._local(text, request, error)

@@ -60,7 +60,9 @@ def command(
         fetched = child.prepare(job.begin)
         for restored in fetched.restored if fetched.id else ():
             report(code_offer.without_checkout_warning(restored) if code else restored)
-            bring = functools.partial(code_offer.bring, host, restored, code, is_job=bool(ref))
+            bring = functools.partial(
+                code_offer.bring, host, restored, code, is_job=bool(ref), start=start.cwd
+            )
             job.tell(child.prepare(bring))
         fetched.warnings += command_line.task_warnings()
         for warning in fetched.warnings:

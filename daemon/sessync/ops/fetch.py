@@ -95,15 +95,15 @@ def _is_known_id(host: Host, text: str) -> bool:
     return bool(SessionObjects(host.store, text).listing.segments)
 
 
-def _waiting_code(host: Host, restored: Restored, found: list[Link]) -> str:
+def _waiting_code(host: Host, restored: Restored, found: list[Link], start: str) -> str:
     from sessync.sync.pull import code
 
     if not (offers := code.offers_of(host, restored.id, found)):
         return ""
     checkout = open_checkout(host, restored.cwd)
-    offer = code.waiting_for(checkout, offers, restored.origin)
+    offer = code.waiting_for(host, checkout, offers, restored.opened)
     code.note_waiting(host, checkout, offer)
-    return code.waiting_line(offer.snapshot) if offer else ""
+    return code.waiting_line(checkout, offer, start) if offer else ""
 
 
 class _Fetch:
@@ -168,9 +168,10 @@ class _Fetch:
         """The code is listed meanwhile, so a session that has none takes no longer."""
         host, looks = self._host, self._looks_for_code
         listed = spawn("list", lambda: links(host.store, objects.id) if looks else [])
-        fetched.restored.append(result := restore(host, objects, request))
+        fetched.restored.append(result := restore(host, objects, replace(request, side=fetched.id)))
         try:
-            fetched.code = _waiting_code(host, result, found) if (found := listed.result()) else ""
+            if found := listed.result():
+                fetched.code = _waiting_code(host, result, found, self._cwd)
         except SessyncError as error:
             fetched.warnings.append(f"{NOT_BROUGHT} {error}")
         return fetched

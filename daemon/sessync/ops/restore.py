@@ -31,7 +31,8 @@ def restore_one(
 ) -> Restored:
     """Restore the session of that id, or else start the ref's job, or else the project's latest."""
     if session_id is not None:
-        return restore(host, resolve(host, session_id).objects, request)
+        found = resolve(host, session_id)
+        return restore(host, found.objects, replace(request, side=found.local_id))
     if job is None:
         found = resolve(host, Latest(project, request.locator.given_rules))
         return restore(host, found.objects, replace(request, cwd=project))

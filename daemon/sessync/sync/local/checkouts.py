@@ -97,7 +97,7 @@ def _identify(checkout: "Checkout") -> str:
 def note_use(host: Host, state: SessionState, *, applied_in: str = "") -> Use | None:
     """Keep that a session uses its checkout. A copy that was only pulled here doesn't."""
     here, source = state.origin, state.header.origin if state.header else None
-    top = applied_in or here.top
+    top = applied_in or _last_turns_top(state)
     if not source or not top or state.stored.deleted or not is_synced(host.settings, here):
         return None
     is_written_here = (source.host, source.cwd, source.stamp) == (here.host, here.cwd, here.stamp)
@@ -111,6 +111,15 @@ def note_use(host: Host, state: SessionState, *, applied_in: str = "") -> Use | 
     if use != known:
         host.db.set_fact(use.fact, use)
     return use
+
+
+def _last_turns_top(state: SessionState) -> str:
+    """The CLI leaves its worktree on exit, which may come before the session's first push."""
+    here, branch = state.origin, state.summary.git_branch
+    earlier = here.dirs if branch and branch != here.branch else ()
+    found = filter(None, map(find_checkout, reversed(earlier)))
+    own = (c for c in found if c.branch == branch and str(c.main_root) == here.root)
+    return next((str(checkout.top) for checkout in own), here.top)
 
 
 def survey(host: Host) -> None:

@@ -1,25 +1,37 @@
 """Find the stored code that a checkout here could take, and apply it when that is asked for."""
 
+import contextlib
 import functools
+import math
 import os
-from collections.abc import Iterable, Iterator, Sequence
+import shlex
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from sessync.code import Applied, Checkout, Load, Snapshot
+from sessync.errors import DamagedError, NoSuchSessionError
 from sessync.remap import paths
+from sessync.remap.git import find_checkout
 from sessync.remap.origin import Origin
-from sessync.store import code
+from sessync.store import branches, code
 from sessync.store.code import EntryName
 from sessync.store.code_packs import Family
+from sessync.store.commit import Header
+from sessync.store.left import left_by
+from sessync.store.objects import SessionObjects
+from sessync.store.tree import load_conversations
 from sessync.sync.find import Query, list_sessions
 from sessync.sync.local import checkouts
 from sessync.sync.local.checkouts import WAITING
 from sessync.sync.local.host import Host
+from sessync.sync.local.last_spoken import claim_of
+from sessync.sync.local.session_state import SessionState
 
 _CHECKOUTS_READ = 16
 _EARLIER_ENTRIES = 16
 _SESSIONS_ASKED = 20
+_CLAUDE_WORKTREES = ".claude/worktrees"
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,26 +62,40 @@ def offers_of(host: Host, session_id: str, links: Sequence[code.Link] | None = N
     ]
 
 
-def of_session(offers: Sequence[Offer], source: Origin) -> Offer:
-    """The code that goes with a session: that of where it was last written, or what followed it."""
-    own = (o for o in offers if (o.origin.host, o.origin.top) == (source.host, source.top))
-    chosen = next(own, offers[0])
+def of_side(offers: Sequence[Offer], tip: Header) -> Offer:
+    """The code that goes with a conversation: that of its last turn's checkout, or what followed.
+
+    The tip's origin may be only where it was closed, as when the CLI leaves its worktree on exit.
+    """
+    left = left_by(tip)
+
+    def fit(offer: Offer) -> tuple[bool, ...]:
+        branch, is_at_top = offer.snapshot.branch, offer.origin.top == tip.origin.top
+        return branch == tip.summary.git_branch, branch == left.branch, is_at_top
+
+    chosen = max((o for o in offers if o.origin.host == left.host), key=fit, default=offers[0])
     for _ in offers:
         chosen = next((o for o in offers if o.snapshot.follows(chosen.snapshot)), chosen)
     return chosen
 
 
 def waiting_for(
-    checkout: Checkout, offers: Sequence[Offer], source: Origin, *, again: bool = False
+    host: Host, checkout: Checkout, offers: Sequence[Offer], tip: Header, *, again: bool = False
 ) -> Offer | None:
     """The session's code unless the checkout has had it, or else work that was saved later.
 
     ``again`` takes the session's code whether or not the checkout has had it.
     """
-    chosen = of_session(offers, source)
+    chosen = of_side(offers, tip)
+    if _is_in_other_worktree(host, checkout, chosen):
+        return None
     if again or checkout.is_interrupted():
         return chosen if checkout.lacks(chosen.snapshot) else None
-    later = [o for o in offers if o.names[0].time > chosen.names[0].time]
+    # What else a side's last host holds is another side's work, or another checkout's.
+    tips = (tip, *(copy.header for copy in host.db.of_session(chosen.session) if copy.header))
+    speakers = {left_by(header).host for header in tips}
+    others = (o for o in offers if o.origin.host not in speakers)
+    later = [o for o in others if o.names[0].time > chosen.names[0].time]
     working = (o for o in later if o.snapshot.has_changes or o.snapshot.unpushed)
     return next(iter(news_among(checkout, [chosen, *working])), None)
 
@@ -85,13 +111,14 @@ def news_among(checkout: Checkout, offers: Iterable[Offer]) -> list[Offer]:
 
 def offers_for(host: Host, checkout: Checkout, cwd: str) -> list[Offer]:
     """What other checkouts of this project hold, the code of its latest session first."""
-    sessions = list(_recent_sessions(host, str(checkout.top), cwd))
-    linked = host.store.map(lambda session: code.links(host.store, session[0]), sessions)
+    sessions = _recent_sessions(host, str(checkout.top), cwd)
+    linked = host.store.map(lambda session: code.links(host.store, session), sessions)
     seen, found = {checkouts.stored_name(host, checkout)}, list[Offer]()
-    for (session_id, source), links in zip(sessions, linked, strict=True):
+    for session_id, links in zip(sessions, linked, strict=True):
         offers = offers_of(host, session_id, [link for link in links if link.checkout not in seen])
         seen.update(link.checkout for link in links)
-        found += [of_session(offers, source), *offers] if offers else []
+        tip = _stored_tip(host, session_id) if len(offers) > 1 else None
+        found += [of_side(offers, tip), *offers] if tip else offers
     return list({offer.names[0]: offer for offer in found}.values())
 
 
@@ -128,34 +155,82 @@ def note_waiting(host: Host, checkout: Checkout, offer: Offer | None) -> bool:
     return host.db.update_fact(WAITING.of(str(checkout.top)), value) and offer is not None
 
 
-def waiting_line(snapshot: Snapshot) -> str:
-    return f"{snapshot.summary()[0]}, is waiting. Get it with `sessync code apply`."
+def starts_elsewhere(checkout: Checkout, start: str) -> bool:
+    """Whether a Claude that is started there works in another checkout than the session's.
+
+    It enters a worktree of its own making by itself.
+    """
+    found = find_checkout(start)
+    is_entered = found and checkout.top.parent == found.main_root / _CLAUDE_WORKTREES
+    return not (is_entered or (found and found.top == checkout.top))
+
+
+def waiting_line(checkout: Checkout, offer: Offer, start: str = "") -> str:
+    """``start`` is where Claude starts, if that may not be the session's place."""
+    waits = f"{offer.snapshot.summary()[0]}, is waiting"
+    if start and starts_elsewhere(checkout, start):
+        command = f"sessync resume {shlex.quote(offer.session)} --cwd ."
+        return f"{waits} for {checkout.top}, where the session is. `{command}` brings both here."
+    return f"{waits}. Get it with `sessync code apply`."
+
+
+def waiting_with(host: Host, copy: SessionState) -> tuple[Checkout, Offer | None] | None:
+    """A copy's checkout and what is waiting for it. ``None`` if its session has no code."""
+    if not (copy.header and copy.origin.top and (offers := offers_of(host, copy.session))):
+        return None
+    checkout = checkouts.open_checkout(host, copy.origin.top)
+    return checkout, waiting_for(host, checkout, offers, copy.header)
 
 
 def look_for_waiting(host: Host, session_id: str) -> bool:
     """``note_waiting`` for the checkout of a session's copy here."""
-    for copy in host.db.of_session(session_id):
-        if copy.is_sibling or not (copy.header and copy.origin.top):
-            continue
-        if offers := offers_of(host, session_id):
-            checkout = checkouts.open_checkout(host, copy.origin.top)
-            return note_waiting(host, checkout, waiting_for(checkout, offers, copy.header.origin))
-    return False
+    copy = _side_in_use(host, session_id)
+    found = waiting_with(host, copy) if copy else None
+    return note_waiting(host, *found) if found else False
 
 
-def _recent_sessions(host: Host, top: str, cwd: str) -> Iterator[tuple[str, Origin]]:
-    """Each session's id and last origin. A job's counts only if it was restored here."""
-    found: dict[str, tuple[int, Origin]] = {}
+def _side_in_use(host: Host, session_id: str) -> SessionState | None:
+    """Of a session's copies here, the one that was last spoken in or asked for."""
+
+    def claim(copy: SessionState) -> float:
+        with contextlib.suppress(OSError):
+            return claim_of(host, copy.local, math.inf)
+        return 0
+
+    copies = (copy for copy in host.db.of_session(session_id) if copy.header)
+    return max(copies, key=lambda copy: (claim(copy), not copy.is_sibling), default=None)
+
+
+def _stored_tip(host: Host, session_id: str) -> Header | None:
+    """The newest state of the side that is in use here."""
+    copy = _side_in_use(host, session_id)
+    with contextlib.suppress(NoSuchSessionError, DamagedError):
+        sides = load_conversations(SessionObjects(host.store, session_id))
+        if copy and copy.is_sibling:
+            return branches.follow(sides, copy.summary).tip.header
+        return branches.choose(sides, copy.summary if copy else None).tip.header
+    return None
+
+
+def _is_in_other_worktree(host: Host, checkout: Checkout, offer: Offer) -> bool:
+    """Such code is on this disk already, and its branch can't be checked out twice."""
+    there = find_checkout(offer.origin.top) if offer.origin.host == host.settings.host else None
+    here = find_checkout(checkout.top)
+    return bool(there and here and there.common_dir == here.common_dir and there.top != here.top)
+
+
+def _recent_sessions(host: Host, top: str, cwd: str) -> list[str]:
+    """The latest first. A job's counts only if it was restored here."""
+    found: dict[str, int] = {}
     for directory in _inside(host.db.project_dirs(), top):
         for copy in host.db.at(directory):
             if copy.header and not copy.is_sibling and copy.origin.top == top:
-                found[copy.session] = copy.summary.activity, copy.header.origin
+                found[copy.session] = copy.summary.activity
     for directory in {top, os.path.realpath(cwd)}:
         for card in list_sessions(host, Query(directory, limit=_SESSIONS_ASKED)):
-            if (not card.ref or card.id in found) and card.updated >= found.get(card.id, (0,))[0]:
-                found[card.id] = card.updated, card.origin
-    for name in sorted(found, key=lambda name: -found[name][0])[:_SESSIONS_ASKED]:
-        yield name, found[name][1]
+            if not card.ref or card.id in found:
+                found[card.id] = max(card.updated, found.get(card.id, 0))
+    return sorted(found, key=lambda name: -found[name])[:_SESSIONS_ASKED]
 
 
 def _inside(directories: Iterable[str], top: str) -> list[str]:

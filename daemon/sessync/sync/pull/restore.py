@@ -15,6 +15,7 @@ from sessync.remap.filters import is_synced
 from sessync.remap.origin import Origin, arrive, describe
 from sessync.remap.placement import Locator, Placement, Rule
 from sessync.store.branches import Branch, standing
+from sessync.store.commit import Header
 from sessync.store.names import is_one_chain, token, without_packed
 from sessync.store.objects import SessionObjects
 from sessync.store.tree import around_damage, load_conversations, settled_tree
@@ -63,6 +64,8 @@ class Request:
     is_batched: bool = False
     """The caller brings the memory and calls ``put_first``, once for many sessions."""
     window: Window | None = None
+    side: str = ""
+    """The local id that was named, which may be a sibling's."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +77,8 @@ class Restored:
     changed: bool
     origin: Origin
     """Where the session was last written."""
+    opened: Header
+    """The tip of the side that was asked for."""
     memory: str = ""
     siblings: tuple[str, ...] = ()
     warnings: list[str] = field(default_factory=list)
@@ -164,14 +169,17 @@ class _Restore:
             host.db.set_fact(WARNING.of(objects.id), undone)
             host.db.clear_fact(PULL_FAILURE.of(objects.id))
         local = plan.main.target.local
+        targets = (action.target for action in plan.rest if not isinstance(action, Remove))
+        side = next((t for t in targets if t.local.id == request.side), plan.main.target)
         if request.purpose is Purpose.BY_USER and not request.dry_run:
-            note_asked(host, local)
+            note_asked(host, side.local)
         elif not (request.dry_run or request.is_batched):
             put_first(host, local.folder)
         return Restored(
             local.id, seen.here.cwd, str(host.claude.path(local)), seen.rule,
-            isinstance(plan.main, Install), header.origin, header.memory, plan.siblings or (),
-            warnings, tuple(map(str, (plan.main, *plan.rest))), len(standing(conversations)) > 1,
+            isinstance(plan.main, Install), header.origin, side.branch.tip.header, header.memory,
+            plan.siblings or (), warnings, tuple(map(str, (plan.main, *plan.rest))),
+            len(standing(conversations)) > 1,
         )  # fmt: skip
 
     def _observe(
