@@ -47,6 +47,25 @@ def test_it_is_given_again_once_compacting_has_dropped_it(transcript, tmp_path):
         assert note_for(transcript, str(tmp_path)) is None
 
 
+def test_a_note_on_a_branch_that_is_not_loaded_counts_as_unheard(transcript, tmp_path):
+    def add(uuid, parent, **fields):
+        with transcript.open("ab") as file:
+            file.write(encode({"uuid": uuid, "parentUuid": parent, **fields}))
+
+    def told(text):
+        return {"type": "hook_additional_context", "content": [text]}
+
+    add("start", None, type="user", **snapshot(transcript.parent))
+    add("away", "start", attachment=told("[sessync, move 1] It is on b."))
+    add("shared", "away", type="user")
+    add("back", "shared", attachment=told(note_for(transcript, str(tmp_path))))
+    assert note_for(transcript, str(tmp_path)) is None
+    add("elsewhere", "shared", type="user")
+    assert note_for(transcript, str(tmp_path)).startswith("[sessync, move 3]")
+    add(None, None, type="last-prompt", leafUuid="shared")
+    assert note_for(transcript, str(tmp_path)) is None
+
+
 def test_memory_is_under_the_git_root(transcript, tmp_path):
     (tmp_path / ".git").mkdir()
     (tmp_path / "sub").mkdir()

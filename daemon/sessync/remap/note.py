@@ -4,13 +4,14 @@ A transcript's recorded system prompt and tool results name the old folders, and
 Whether the note is due is read from the transcript alone, so it needs no state and no store.
 """
 
+import functools
 import json
 import os
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from sessync.claude.entries import MAX_LINE_BYTES
+from sessync.claude.entries import MAX_LINE_BYTES, parse
 from sessync.claude.folders import folder_name
 from sessync.claude.memory_setting import configured_memory, plans_folder
 from sessync.remap.git import find_checkout, memory_root
@@ -43,12 +44,15 @@ def note_for(
     saved = {os.fsencode(path.name) for path in saved_in.glob("*")}
     moves, last_note, stale_memory, stale_results = 0, b"", False, False
     plan, has_plan_moved = None, False
+    loaded = functools.cache(lambda: _loaded_uuids(transcript))
     for line in _lines(transcript):
         if b'"planFilePath":' in line and (match := _PLAN.search(line)):
             plan = plans / match[2].decode()
             has_plan_moved |= match[1] != _as_json(str(plan))
         if b'"type":"hook_additional_context"' in line and (match := _NOTE.search(line)):
-            moves, last_note = int(match[1]), line
+            moves = max(moves, int(match[1]))
+            if not (entry := parse(line)) or not entry.uuid or entry.uuid in loaded():
+                last_note = line
             has_plan_moved |= _PLAN_IS_NOW.encode() in line
         elif b'"subtype":"compact_boundary"' in line:
             last_note = b""
@@ -65,6 +69,25 @@ def note_for(
         is_due = stale_memory or stale_results or has_plan_moved
     # The CLI drops a note that it has seen before, so a session that returns needs new words.
     return f"[sessync, move {moves + 1}] {text}" if is_due else None
+
+
+def _loaded_uuids(transcript: Path) -> set[str]:
+    """The lines of the branch that the CLI goes on from. A catch-up or a rewind leaves others."""
+    parents: dict[str, str | None] = {}
+    leaf = None
+    for entry in filter(None, map(parse, _lines(transcript))):
+        if entry.type == "last-prompt" and entry.leaf_uuid in parents:
+            leaf = entry.leaf_uuid
+        elif entry.uuid and not entry.is_sidechain:
+            parents[entry.uuid] = entry.parent_uuid
+            leaf = entry.uuid if entry.is_message else leaf
+    loaded = {leaf}
+    for uuid, parent in parents.items():  # What hangs from the leaf is loaded too.
+        if parent in loaded:
+            loaded.add(uuid)
+    while leaf in parents:
+        loaded.add(leaf := parents.pop(leaf))
+    return set(filter(None, loaded))
 
 
 def _cites_elsewhere(line: bytes, saved: set[bytes], here: bytes) -> bool:
