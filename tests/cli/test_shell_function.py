@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 
+from tests.support.machine import TOOLS
 from tests.support.programs import require_program
 from tests.support.scenes import heard, start_session
 from tests.support.terminal import Terminal, Window
@@ -141,19 +142,29 @@ def test_a_running_daemon_does_the_work(machines):
 
 
 def test_the_first_hand_over_into_a_clone_that_claude_has_never_seen(machines, model):
-    """It passes over a later ``-p`` session, and brings a team's tasks. The way back is by name."""
+    """It passes over later sessions from ``-p`` and a teammate, and brings a team's tasks.
+
+    The way back is by name.
+    """
     teams = {"CLAUDE_CODE_EXPERIMENTAL_AGENT_TEAMS": "1", "CLAUDE_CODE_ENABLE_TODO_TOOLS": "1"}
     a, b = machines(env=teams), machines(env=teams)
     here, there = a.project(git_remote=REMOTE), b.project("code/clone", git_remote=REMOTE)
     task = {"subject": "Feed the otter", "description": "Fish"}
     model.rules["ADD_TASK"] = [{"tool": "TaskCreate", "input": task}, {"text": "task-made"}]
     model.rules["LIST_THEM"] = [{"tool": "TaskList"}, {"text": "tasks-listed"}]
+    model.rules["A_TEAMMATE"] = [{"text": "mate-answered"}]
     with Window(a, "claude", "--name", "Otter work", cwd=here) as window:
         window.enter("ADD_TASK")
         window.wait_for("task-made")
         window.close()
     (transcript,) = a.transcripts()
     a.claude("from a script", cwd=here)
+    mate = "--agent-id", "mate@crew", "--agent-name", "mate", "--team-name", "crew"
+    with Window(a, "claude", *mate, cwd=here) as window:
+        window.enter("A_TEAMMATE")
+        window.wait_for("mate-answered")
+        window.close()
+    assert any(b'"teamName":"crew"' in path.read_bytes() for path in a.transcripts())
     a.sessync("sync")
 
     with Window(b, *script(b, "zsh", "claude --continue"), cwd=there) as window:
@@ -171,3 +182,21 @@ def test_the_first_hand_over_into_a_clone_that_claude_has_never_seen(machines, m
         window.close()
     with Window(a, "sessync", "run", "--", "claude", "--continue", cwd=here) as window:
         window.wait_for("tasks-listed")
+
+
+def test_a_forks_inherited_output_arrives_and_a_shared_task_list_is_warned_of(machines, model):
+    a, b = machines(), machines(env={"CLAUDE_CODE_TASK_LIST_ID": "crew"})
+    model.rules["COUNT"] = [{"tool": "Bash", "input": {"command": "seq 1 60000"}}]
+    model.rules["GO_ON"] = [{"text": "gone-on"}]
+    parent = a.claude("COUNT", *TOOLS, cwd=a.project())["session_id"]
+    fork = a.claude("aside", "-r", parent, "--fork-session", cwd=a.project())["session_id"]
+    a.sessync("sync")
+
+    with Window(b, *script(b, "bash", f"claude --resume {fork}"), cwd=b.project()) as window:
+        window.wait_for("CLAUDE_CODE_TASK_LIST_ID names a task list that sessions share")
+        window.enter("GO_ON")
+        window.wait_for("gone-on")
+
+    (saved,) = (b.transcript(fork).with_suffix("") / "tool-results").iterdir()
+    assert f"tool results are now in `{saved.parent}/`" in heard(model)
+    assert saved.name in heard(model)

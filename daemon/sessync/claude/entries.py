@@ -138,6 +138,11 @@ def parse(line: bytes) -> Entry | None:
     return msgspec.convert(usable, Entry)
 
 
+def names_a_team(line: bytes) -> bool:
+    """Before the first answer, this marks a teammate's session, also inside an attachment."""
+    return b'"teamName":"' in line
+
+
 def load(line: bytes) -> dict[str, Any] | None:
     """Parse a whole line as leniently as the CLI does."""
     try:

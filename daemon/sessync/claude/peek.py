@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from sessync.claude.entries import MAX_LINE_BYTES, Entry, Starter, parse, read_entries
+from sessync.claude.entries import MAX_LINE_BYTES, Entry, Starter, names_a_team, parse
 from sessync.system.files import open_own
 
 _END_BYTES = 64 << 10
@@ -15,9 +15,17 @@ _FIRST_ENTRIES = 1000
 
 def starter_of(transcript: Path) -> Starter | None:
     """``None`` for a stub, which holds nothing to resume."""
+    starter = None
     with open_own(transcript) as file:
-        entries = itertools.islice(read_entries(file), _FIRST_ENTRIES)
-        return next((entry.starter for entry in entries if entry.uuid), None)
+        lines = iter(lambda: file.readline(MAX_LINE_BYTES), b"")
+        for line in itertools.islice(lines, _FIRST_ENTRIES):
+            entry = parse(line) or Entry()
+            if starter and (entry.is_message or file.tell() > _END_BYTES):
+                break
+            if starter and names_a_team(line):
+                return Starter.AGENT
+            starter = starter or (entry.starter if entry.uuid else None)
+    return starter
 
 
 def name_of(transcript: Path) -> str:

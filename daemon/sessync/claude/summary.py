@@ -8,7 +8,16 @@ from pathlib import Path
 
 import msgspec
 
-from sessync.claude.entries import MAX_LINE_BYTES, Entry, LineBuffer, is_added, parse, without_added
+from sessync.claude.entries import (
+    MAX_LINE_BYTES,
+    Entry,
+    LineBuffer,
+    Starter,
+    is_added,
+    names_a_team,
+    parse,
+    without_added,
+)
 from sessync.claude.folders import can_be_cwd, folder_name
 from sessync.claude.opening import Rank, opening_of, without_tags
 
@@ -170,6 +179,13 @@ class Summarizer:
         self._follow_project(entry)
         if entry.uuid and not (summary.starter or summary.messages):
             summary.starter = entry.starter.value
+        if (
+            summary.starter
+            and summary.messages <= 1
+            and not entry.is_message
+            and names_a_team(line)
+        ):
+            summary.starter = Starter.AGENT.value
         # The leaf test keeps a last line from counting again when its newline arrives.
         if entry.is_message and (uuid := (entry.uuid or "")[:_MAX_TEXT]) != summary.leaf:
             self._add_message(entry, uuid)
