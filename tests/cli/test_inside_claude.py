@@ -129,6 +129,64 @@ def test_a_window_that_is_closed_after_a_hold_hides_nothing(machines, model, tur
     assert len(sides(a)) == 1
 
 
+def test_a_catch_up_gives_the_note_anew_and_says_that_code_is_waiting(machines, model, turn):
+    """The note that the window got on opening is left on a branch that nobody goes on from."""
+    a, b = machines("laptop"), machines("desktop", env={"SESSYNC_CODE": "1"})
+    here, there = a.project(git_remote=REMOTE), b.project("work/app", git_remote=REMOTE)
+    a.sessync("hooks", "install")
+    session = a.claude("hello", cwd=here)["session_id"]
+    wait_until(lambda: sides(a), what="the flush")
+    b.sessync("run", "--", "claude", "-p", "moved", "--resume", session, cwd=there)
+    with Window(a, "sessync", "resume", session, cwd=here) as laptop:
+        laptop.enter("/color red")
+        wait_until(lambda: "move 2" in a.transcript(session).read_text(), what="the note")
+        (there / "f.txt").write_text("unfinished")
+        b.sessync("run", "--", "claude", "-p", "ELSEWHERE", "--resume", session, cwd=there)
+        laptop.enter("TOO_SOON")
+        laptop.wait_for("your prompt was held")
+        laptop.clear()
+        laptop.enter(f"/resume {session}")
+        laptop.wait_for("is waiting. Get it with `sessync code apply`.")
+        turn(a, laptop, "LAST")
+        last_note = heard(model).rpartition("Its memory directory is now `")[2]
+        assert last_note.startswith(str(a.claude_dir))
+        assert "is waiting" not in heard(model)
+        assert "Code from desktop" in a.sessync("status").stdout
+
+        model.rules["FAIL"] = [{"error": "no such luck"}]
+        laptop.enter("FAIL")
+        wait_until(lambda: "no such luck" in sides(a)[0], what="the flush after an API error")
+
+
+@pytest.mark.parametrize("is_held", [True, False])
+def test_a_shell_command_in_a_stale_window_forks_aloud(machines, model, turn, is_held):
+    a, b = machines("laptop"), machines("desktop")
+    a.sessync("hooks", "install")
+    model.rules["OWN_WAY"] = [{"text": "The shell has spoken."}]
+    with Window(a, cwd=a.project()) as laptop:
+        turn(a, laptop, "FIRST")
+        session = a.transcripts()[0].stem
+        b.sessync("run", "--", "claude", "-p", "ELSEWHERE", "--resume", session, cwd=b.project())
+        if is_held:
+            laptop.enter("TOO_SOON")
+            laptop.wait_for("your prompt was held")
+            laptop.clear()
+            laptop.wait_until(lambda: "TOO_SOON" not in laptop.typed, "an empty input box")
+        laptop.press("!")
+        laptop.wait_for("shell mode")
+        laptop.press("-l", "echo OWN_WAY")
+        laptop.wait_for("echo OWN_WAY")
+        laptop.press("Enter")
+        laptop.wait_for("What you add here is kept as a fork")
+        wait_until(lambda: len(sides(a)) == 2, what="the fork")
+        laptop.enter(f"/resume {session}")
+        turn(a, laptop, "LAST")
+    assert "The shell has spoken." in heard(model)
+    assert "ELSEWHERE" not in heard(model)
+    assert len(sides(a)) == 2
+    assert "Behind" not in a.sessync("status").stdout
+
+
 def test_expired_credentials_and_a_dead_daemon_are_shown_to_the_person(machines, model, bucket):
     a = machines("laptop", store=bucket)
     settings = settings_of(a)

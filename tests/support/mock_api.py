@@ -6,7 +6,8 @@
 
 The newest user prompt containing a trigger selects the list, and the number of assistant
 turns since that prompt selects the reply, so the server is stateless and subagents work.
-A reply may also have "delay" (seconds). With no match the reply is the text "ok".
+A reply may also have "delay" (seconds), or be an "error" (its message). With no match
+the reply is the text "ok".
 """
 
 import json
@@ -102,6 +103,10 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.requests.append(body)
         reply = choose_reply(body, self.server.rules)
         time.sleep(reply.get("delay", 0))
+        if "error" in reply:
+            error = {"type": "invalid_request_error", "message": reply["error"]}
+            self._send(400, "application/json", json.dumps({"type": "error", "error": error}))
+            return
         message = build_message(reply, body.get("model", "mock"))
         if body.get("stream"):
             self._send(200, "text/event-stream", to_sse(message))

@@ -1,15 +1,18 @@
 """What sessync does on each of Claude Code's hook events. Claude waits, so each is brief."""
 
+import contextlib
 import os
 import subprocess
 from collections.abc import Callable, Sequence
 
+from sessync.claude import peek
 from sessync.claude.files import ClaudeDir, is_session_id
 from sessync.claude.hook_settings import FLUSH_EVENTS
 from sessync.errors import NoSuchSessionError, SessyncError, UsageError, local_file_error
 from sessync.remap.note import note_for
-from sessync.service.agent.event import Event, Reply, read_event
+from sessync.service.agent.event import Event, Reply, read_event, window_pid
 from sessync.settings import Settings
+from sessync.sync.local.quick_status import quick_status
 
 MIRRORED = "SESSYNC_MIRRORED"
 """Set for the child of ``sessync run``, which does the mirroring itself."""
@@ -29,7 +32,10 @@ def answer(
 
         return before_prompt(settings(), event).as_json(event)
     if event.hook_event_name in FLUSH_EVENTS:
-        _detach([*flusher, "--", event.session_id])
+        try:
+            return _end_turn(event, settings).as_json(event)
+        finally:
+            _detach([*flusher, "--", event.session_id])
     return None
 
 
@@ -78,6 +84,19 @@ def _start(event: Event, settings: Callable[[], Settings]) -> Reply:
         cause = local_file_error(error) if isinstance(error, OSError) else error
         reply.to_person += [] if is_mirrored else [f"The hooks can't mirror. {cause}"]
     return reply
+
+
+def _end_turn(event: Event, settings: Callable[[], Settings]) -> Reply:
+    """A ``!command`` starts a turn with no prompt hook. Most turns need no more than this look."""
+    if event.hook_event_name == "SessionEnd" or not (pid := window_pid()):
+        return Reply()
+    with contextlib.suppress(SessyncError, OSError):  # The flush keeps what is wrong.
+        is_shell = peek.last_prompt(event.transcript).startswith("<bash-")
+        if is_shell or quick_status(settings(), event.transcript).hold:
+            from sessync.service.agent.speaking import after_unchecked_turn
+
+            return after_unchecked_turn(settings(), event, pid)
+    return Reply()
 
 
 def _detach(command: Sequence[str]) -> None:

@@ -56,10 +56,7 @@ def on_prompt(host: Host, local: LocalSession, event: Event, pid: int | None) ->
         if may_hold and digest != held.prompt_digest:
             host.db.set_fact(fact, msgspec.structs.replace(held, prompt_digest=digest))
             return _holding(held, local.id)
-        if held.can_reload:
-            go_on_from(host.claude.path(local), held.leaf)
-        host.db.clear_fact(fact)
-        return _warning(held.hosts, local.id)
+        return _go_ahead(host, local, held)
     if not (news := _look(host, local)):
         return Reply()
     is_first_word = report(host, news)
@@ -69,6 +66,22 @@ def on_prompt(host: Host, local: LocalSession, event: Event, pid: int | None) ->
             return _holding(held, local.id)
         is_first_word = True
     return _warning(news.hosts, local.id) if is_first_word else Reply()
+
+
+def after_unchecked_turn(host: Host, local: LocalSession, pid: int) -> Reply:
+    """Warn if a turn that no prompt hook saw has forked the session, and keep it on screen."""
+    if (held := host.db.get_fact(_HELD.of(local.id))) and held.pid == pid:
+        return _go_ahead(host, local, held)
+    news = _look(host, local)
+    return _warning(news.hosts, local.id) if news and report(host, news) else Reply()
+
+
+def _go_ahead(host: Host, local: LocalSession, held: Hold) -> Reply:
+    """End a hold in favour of what the window has loaded."""
+    if held.can_reload:
+        go_on_from(host.claude.path(local), held.leaf)
+    host.db.clear_fact(_HELD.of(local.id))
+    return _warning(held.hosts, local.id)
 
 
 class _CatchUp:
