@@ -115,7 +115,7 @@ def test_a_failing_service_manager_is_reported(a):
     done = a.sessync("service", "install", check=False)
     assert done.returncode == 1
     assert "`systemctl --user daemon-reload` failed" in done.stderr
-    assert service_state(settings_of(a)) is ServiceState.INACTIVE
+    assert service_state(settings_of(a)) is ServiceState.NOT_INSTALLED
 
 
 def test_a_service_that_never_answers_is_not_confirmed(a, monkeypatch):
