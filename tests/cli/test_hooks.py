@@ -3,6 +3,7 @@
 import json
 import re
 import socket
+import time
 
 import pytest
 
@@ -10,6 +11,7 @@ from sessync.claude.hook_settings import SettingsFile
 from tests.support.machine import TOOLS
 from tests.support.scenes import heard, listed, say, start_session
 from tests.support.wait import wait_until
+from tests.support.workload import Conversation
 
 
 def fire(machine, event, session, **options):
@@ -153,3 +155,18 @@ def test_a_broken_set_up_neither_fails_a_hook_nor_speaks_to_the_model(machines, 
     a.sessync("hooks", "install")
     done = fire(a, "UserPromptSubmit", "id", env=broken)
     assert (done.returncode, done.stdout) == (0, "")
+
+
+def test_a_start_of_claude_has_the_daemon_poll_at_once(machines):
+    a, b = machines(), machines(env={"SESSYNC_POLL_SECONDS": "86400"})
+    b.project()
+    first, later = (Conversation(str(a.project()), seed, time.time()) for seed in range(2))
+    say(a, first, "first")
+    a.sessync("sync")
+    with b.daemon():
+        wait_until(lambda: b.transcripts(first.id))
+        say(a, later, "later")
+        a.sessync("sync")
+        event = {"hook_event_name": "SessionStart", "session_id": "new", "transcript_path": "new"}
+        b.sessync("hooks", "handle", input=json.dumps(event | {"cwd": str(b.project())}))
+        wait_until(lambda: b.transcripts(later.id))

@@ -101,7 +101,7 @@ def _folders(transcript: Path, project: str) -> tuple[Path, Path]:
     checkout, config_dir = find_checkout(project), folder.parent.parent
     root = str(memory_root(checkout)) if checkout else ""
     if folder.name != os.environ.get("CLAUDE_CODE_PROJECT_DIR_NAME"):
-        folder = folder.with_name(folder_name(root or project))
+        folder = folder.parent / folder_name(root or project)
     memory = configured_memory(config_dir, str(Path.home()), project, root) or folder / "memory"
     return Path(memory), plans_folder(config_dir, project, root)
 

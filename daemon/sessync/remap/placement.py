@@ -152,12 +152,17 @@ class Locator:
         """The checkouts with remotes that get this verdict."""
         key = replace(source, local_id="", dirs=(), branch="", head="")
         if key not in self._verdicts:
-            # The one in the same place may be unknown, as a worktree of one that was opened.
-            place = paths.PathMap([(source.home, self._home)])(source.top) or source.top
-            same = self._described([place] if os.path.isdir(place) else [])
-            checkouts = {c.cwd: c for c in (*self._checkouts, *same)}.values()
+            checkouts = [*self._checkouts, *self._own_worktree(source)]
             self._verdicts[key] = [(c, compare(source, c)) for c in checkouts if c.remotes]
         return [checkout for checkout, verdict in self._verdicts[key] if verdict is wanted]
+
+    def _own_worktree(self, source: Origin) -> list[Origin]:
+        """The worktree in the session's own place, if only its main checkout is known here."""
+        place = paths.PathMap([(source.home, self._home)])(source.top) or source.top
+        if source.top == source.root or not os.path.isdir(place):
+            return []
+        there, known = describe(self._settings, real(place)), {c.cwd for c in self._checkouts}
+        return [there] if there.root in known and there.cwd not in known else []
 
     def _best(self, fits: list[Origin], source: Origin) -> Origin:
         def is_at(checkout: Origin, path: str, subdir: tuple[str, ...]) -> bool:

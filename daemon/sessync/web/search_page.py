@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from sessync.fulltext.passages import Source
 from sessync.fulltext.refresh import Progress
 from sessync.fulltext.search import Searched, SearchHit
+from sessync.system.threads import spawn
 from sessync.web.session_list import Listed
 
 PAGE_HITS = 30
@@ -45,22 +46,18 @@ class Searches:
             # An answer that no reload came for would be stale by now.
             self._running = {k: job for k, job in self._running.items() if not job.done()}
             if key not in self._running:
-                self._running[key] = futures.Future()
-                threading.Thread(
-                    target=self._run, args=(search, self._running[key]), daemon=True
-                ).start()
+                self._running[key] = spawn("search", lambda: self._run(search))
             job = self._running[key]
         while not futures.wait([job], _PATIENCE_SECONDS).done:
             if self.done < self.total >= _WORTH_A_BAR:
                 return None
         return job.result()
 
-    def _run(self, search: Callable[[Progress], Searched], job: futures.Future[Searched]) -> None:
+    def _run(self, search: Callable[[Progress], Searched]) -> Searched:
         try:
-            job.set_result(search(self._note))
-        except Exception as error:
-            job.set_exception(error)
-        self._note(0, 0)
+            return search(self._note)
+        finally:
+            self._note(0, 0)
 
     def _note(self, done: int, total: int) -> None:
         self.done, self.total = done, total

@@ -3,7 +3,6 @@
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated
 
 import msgspec
 
@@ -16,7 +15,7 @@ from sessync.text import plain
 class Event(msgspec.Struct, frozen=True):
     hook_event_name: str
     session_id: str
-    transcript_path: Annotated[str, msgspec.Meta(pattern="^/[^/]+/.")]
+    transcript_path: str
     cwd: str
     source: str = ""
     prompt: str = ""

@@ -8,6 +8,7 @@ from sessync.remap.origin import describe
 from sessync.service.agent import notices
 from sessync.service.agent.event import Event, Reply, copy_in_use, window_pid
 from sessync.service.agent.trouble import find_trouble
+from sessync.service.client import ask_to_poll
 from sessync.settings import Settings
 from sessync.store.code import links
 from sessync.store.left import left_by
@@ -32,6 +33,7 @@ def at_start(settings: Settings, event: Event, reply: Reply, *, is_mirrored: boo
     reply.to_person += [n for n in notices.take(settings, event.project) if LAST_SAW not in n]
     if not is_mirrored:
         reply.to_person += _trouble(settings, event, is_start=True)
+        ask_to_poll(settings)  # Someone is at this host again.
     has_state = (state_directory(settings) / "state.db").exists()
     if event.source != "resume" or (is_mirrored and not has_state):
         return
