@@ -109,3 +109,24 @@ def test_packing_is_safe_at_every_step(tmp_path, rival):
             if not fired:
                 break
     assert step > 8
+
+
+def test_a_branch_from_inside_two_packs_goes_round_the_damaged_one(world):
+    a, b = world.host("a"), world.host("b", "work/b")
+    a.ask("first")
+    a.sync()
+    b.restore()
+    for text in ("second", "third"):
+        a.ask(text)
+        a.sync()
+    objects = world.objects()
+    loose = sorted(objects.listing.segments)
+    commits = [commit for segment in loose for commit in objects.read(segment)]
+    short, _ = (objects.write_segment(loose[0].lineage, commits[:count], 1) for count in (2, 3))
+    world.backend.delete([objects.prefix + segment.name for segment in loose])
+    world.backend.objects[objects.prefix + short.name] = b"noise"
+
+    b.ask("a fork")
+    b.restart()
+    b.sync()
+    assert ["first", "a fork"] in world.forks()

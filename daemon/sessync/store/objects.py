@@ -265,11 +265,16 @@ class SessionObjects:
             yield waiting.popleft()()
 
     def _holder(self, segments: list[Segment], commit_id: str, depth: int) -> Segment | None:
-        for segment in segments:
-            if segment.first_depth <= depth < segment.depth and any(
-                node.id == commit_id for node in self.nodes(segment)
-            ):
-                return segment
+        """A damaged pack is an error only if no other holds the commit."""
+        damage = None
+        for segment in (s for s in segments if s.first_depth <= depth < s.depth):
+            try:
+                if any(node.id == commit_id for node in self.nodes(segment)):
+                    return segment
+            except DamagedError as error:
+                damage = damage or error
+        if damage:
+            raise damage
         return None
 
     def _frame(self, segment: Segment) -> Future[bytes]:
