@@ -29,6 +29,7 @@ from sessync.sync.local.scan import as_pending
 from sessync.sync.pull.follow import Follower
 from sessync.sync.pull.open_window import Window, go_on_from
 from sessync.sync.pull.remote_changes import catch_up, look_for_news
+from sessync.sync.pull.restore import NoPlaceError
 from sessync.sync.push import session, upload
 from sessync.sync.push.flush import flush
 from sessync.sync.push.plan import Mode
@@ -386,7 +387,8 @@ class Simulation(RuleBasedStateMachine):
     def _catch_up(self, peer):
         news = look_for_news(peer.host, peer.local())
         if news and news.is_behind:
-            with contextlib.suppress(SessionLiveError):
+            # The hook falls back to a warning, also if the session has entered a missing folder.
+            with contextlib.suppress(SessionLiveError, NoPlaceError):
                 catch_up(peer.host, news, self.window)
 
     def _compact(self, peer):

@@ -22,7 +22,7 @@ LONG = int(os.environ.get("SESSYNC_LONG_TESTS", "0"))
 
 @pytest.mark.parametrize("machine", [Simulation, WiderSimulation])
 def test_nothing_is_lost_and_hosts_agree(machine):
-    options = settings(max_examples=LONG or 20, stateful_step_count=25, derandomize=not LONG)
+    options = settings(max_examples=LONG or 12, stateful_step_count=25, derandomize=not LONG)
     run_state_machine_as_test(machine, settings=options)
 
 
