@@ -88,3 +88,9 @@ def load(bucket: Bucket, objects: Mapping[str, bytes]) -> None:
     last = next(reversed(objects))
     if bucket.read(last) != objects[last]:
         raise BenchError("MinIO did not unpack the prepared store.")
+
+
+def write_config(machine: Machine) -> None:
+    """A person's host has one, and reading it counts where start-up is most of the time."""
+    (path := machine.home / ".config/sessync/config.yaml").parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"store: {machine.env['SESSYNC_STORE']}\n")

@@ -29,6 +29,7 @@ class _OpenSession:
         turns = (self.session.turn() for _ in range(lab.scaled(_TURNS, 2)))
         append(self.path, b"".join(line for turn in turns for line in turn))
         staging.mirror(self.writer, bucket)
+        staging.write_config(self.reader)
         self.project = checkout(self.reader)
         self.reader.sessync("restore", self.session.id, cwd=self.project)
         self.reader.env |= {"CLAUDE_PID": str(os.getpid()), "CLAUDE_CODE_ENTRYPOINT": "cli"}
@@ -75,5 +76,8 @@ def prompt_hook(trial: Trial) -> tuple[str, list[Figure]]:
 
 def status_line(trial: Trial) -> tuple[str, list[Figure]]:
     opened = _OpenSession(trial)
-    runs = opened.times("statusline", "sessync: stored")
-    return f"`statusline`, for {opened.work}", [_time("time", runs, Target(100, strict=True))]
+    alone, target = opened.times("statusline", "sessync: stored"), Target(100, strict=True)
+    with opened.reader.daemon("--no-follow"):
+        beside = opened.times("statusline", "sessync: stored")
+    figures = [_time("with a daemon", beside, target), _time("with none", alone, target)]
+    return f"`statusline`, for {opened.work}", figures

@@ -27,6 +27,7 @@ def function(trial: Trial) -> tuple[str, list[Figure]]:
     project, definition = checkout(reader), reader.home / "function.sh"
     (reader.bin / "claude").unlink()
     (reader.bin / "claude").symlink_to("/bin/true")
+    staging.write_config(reader)
     reader.sessync("hooks", "install")
     definition.write_text(reader.run(SESSYNC, "shell-init", "bash").stdout)
 

@@ -5,9 +5,8 @@ import sys
 import click
 
 from sessync.cli import options, output
-from sessync.errors import SessyncError, UsageError
-from sessync.service.agent.status_line import describe_session, transcript_in
-from sessync.text import plain
+from sessync.errors import UsageError
+from sessync.service.agent.status_line import line_for
 
 
 @click.group("statusline", invoke_without_command=True)
@@ -20,12 +19,12 @@ def command(context: click.Context) -> None:
     """
     if context.invoked_subcommand:
         return
-    transcript = transcript_in(b"" if sys.stdin.isatty() else sys.stdin.buffer.read())
-    try:
-        state = describe_session(options.settings(), transcript)
-    except SessyncError as error:  # Claude shows nothing of a command that fails.
-        state = str(error)
-    click.echo(f"sessync: {plain(state)}")
+    if (line := line_for(sys.stdin, options.settings)) is None:
+        raise UsageError(
+            "This command takes Claude Code's status line data on stdin. "
+            "`sessync statusline install` sets that up."
+        )
+    click.echo(line)
 
 
 @command.command("install")

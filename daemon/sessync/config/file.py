@@ -4,7 +4,6 @@ Values are parsed from YAML's nodes, not its objects: that keeps line numbers an
 and leaves ``host: 007``, ``profile: no`` and a ``~`` in a list as the text that was typed.
 """
 
-import difflib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
@@ -98,6 +97,8 @@ def _compose(path: Path) -> yaml.Node | None:
 
 
 def _suggest(name: str, known: dict[str, _Reader]) -> str:
+    import difflib
+
     if name == "key":
         return "Keep the key out of the config: use `key_file` or SESSYNC_KEY."
     if "access_key" in name or "secret" in name:

@@ -1,7 +1,10 @@
-"""Call the daemon over its Unix socket. Hooks use this, so it loads no HTTP framework."""
+"""Call the daemon over its Unix socket.
+
+A person waits for this at each resume, and importing ``http.client`` takes a tenth of that wait. A
+request of HTTP/1.0 needs none of it: the reply is not chunked, and ends with the connection.
+"""
 
 import contextlib
-import http.client
 import json
 import os
 import socket
@@ -53,26 +56,28 @@ def daemons_on_other_stores(settings: Settings) -> list[str]:
 def call_at(
     address: Path, method: str, path: str, body: dict[str, Any] | None, timeout: float
 ) -> dict[str, Any] | None:
-    connection = http.client.HTTPConnection("localhost")
-    with socket.socket(socket.AF_UNIX) as connection.sock:
-        connection.sock.settimeout(timeout)
+    data = json.dumps(body).encode() if body else b""
+    head = f"{method} {path} HTTP/1.0\r\nHost: localhost\r\nContent-Length: {len(data)}\r\n\r\n"
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.settimeout(timeout)
         try:
             if address.stat().st_uid != os.getuid():
                 return None
-            connection.sock.connect(os.fspath(address))
+            connection.connect(os.fspath(address))
         except OSError:
             return None
         try:
-            connection.request(method, path, json.dumps(body).encode() if body else None)
-            with connection.getresponse() as response:
-                reply: dict[str, Any] = json.load(response)
+            connection.sendall(head.encode() + data)
+            with connection.makefile("rb") as response:
+                headers, _, content = response.read().partition(b"\r\n\r\n")
+            reply: dict[str, Any] = json.loads(content)
         except TimeoutError:
             raise SessyncError(
                 f"The daemon did not answer within {timeout:g} s. See `sessync status`."
             ) from None
-        except (OSError, ValueError, http.client.HTTPException):
+        except (OSError, ValueError):
             raise SessyncError("The daemon stopped before it answered. Try again.") from None
-    if response.status != http.HTTPStatus.OK:
+    if headers.split()[1] != b"200":
         raise getattr(errors, reply["kind"], SessyncError)(reply["error"])
     return reply
 

@@ -7,7 +7,6 @@ import os
 import re
 import stat
 import sys
-import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -23,6 +22,8 @@ _WAY_OUT = re.compile(r"(^|\\)\.{0,2}(\\|\Z)|^[A-Za-z]:(\\|\Z)")
 
 def write_file(path: Path, data: bytes, mode: int = 0o600) -> float:
     """Create or replace a file durably, in 0700 folders. Return the disk's time of writing."""
+    import tempfile
+
     make_folder(path.parent)
     descriptor, temp = tempfile.mkstemp(prefix=TEMP_PREFIX, dir=path.parent)
     try:

@@ -6,8 +6,6 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
-from sessync import log
-
 _QUIET_SECONDS = 1
 _WAITING = "waiting for a lock, while the daemon or another command finishes the same work"
 
@@ -17,6 +15,8 @@ def locked(path: Path) -> Iterator[None]:
     """Hold the lock on a file, which is made if it is missing. A long wait for it is logged."""
     with open(path, "ab", buffering=0) as file:
         if not try_lock(file.fileno()):
+            from sessync import log
+
             notice = threading.Timer(_QUIET_SECONDS, log.info, [_WAITING], {"lock": path.name})
             notice.daemon = True
             notice.start()

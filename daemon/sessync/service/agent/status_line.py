@@ -1,25 +1,32 @@
 """A session's state in a few words, for Claude's status line."""
 
-import contextlib
 import json
+from collections.abc import Callable
 from pathlib import Path
+from typing import TextIO
 
-from sessync.errors import UsageError
+from sessync.errors import SessyncError
 from sessync.service.agent.trouble import find_trouble
 from sessync.settings import Settings
 from sessync.sync.local.quick_status import quick_status
+from sessync.text import plain
 
 
-def transcript_in(payload: bytes) -> Path:
-    """The transcript that Claude Code's JSON names."""
-    with contextlib.suppress(ValueError, RecursionError):
-        match json.loads(payload):
+def line_for(stdin: TextIO, settings: Callable[[], Settings]) -> str | None:
+    """What to print for Claude Code's JSON, or ``None`` if the input is something else."""
+    try:
+        match json.loads(b"" if stdin.isatty() else stdin.buffer.read()):
             case {"transcript_path": str(path)} if path.isprintable():
-                return Path(path)
-    raise UsageError(
-        "This command takes Claude Code's status line data on stdin. "
-        "`sessync statusline install` sets that up."
-    )
+                transcript = Path(path)
+            case _:
+                return None
+    except (ValueError, RecursionError):
+        return None
+    try:
+        state = describe_session(settings(), transcript)
+    except (SessyncError, OSError) as error:  # Claude shows nothing of a command that fails.
+        state = str(error)
+    return f"sessync: {plain(state)}"
 
 
 def describe_session(settings: Settings, transcript: Path) -> str:

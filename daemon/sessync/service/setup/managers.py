@@ -1,15 +1,16 @@
-"""Install the daemon with the user's service manager: systemd, or launchd on macOS."""
+"""Install the daemon with the user's service manager: systemd, or launchd on macOS.
+
+The status line asks whether one is installed, so what only installing needs is imported late.
+"""
 
 import abc
 import enum
 import hashlib
 import os
-import plistlib
-import shutil
-import subprocess
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sessync.errors import SessyncError
 from sessync.service.setup import units
@@ -17,7 +18,9 @@ from sessync.service.setup.environment import Environment
 from sessync.settings import Settings
 from sessync.system.files import make_folder, write_file
 from sessync.system.macos import is_macos
-from sessync.system.threads import retry_until
+
+if TYPE_CHECKING:
+    import subprocess
 
 _DIR_FLAG = "--claude-dir="
 _STOP_SECONDS = 40
@@ -36,7 +39,7 @@ class ServiceState(enum.Enum):
 
 def service_state(settings: Settings) -> ServiceState:
     service = service_for(settings)
-    if not shutil.which(service.manager):
+    if not service.has_manager():
         return ServiceState.UNSUPPORTED
     if not service.path.exists():
         return ServiceState.NOT_INSTALLED
@@ -95,8 +98,13 @@ class Service(abc.ABC):
     @abc.abstractmethod
     def _stop(self) -> None: ...
 
+    def has_manager(self) -> bool:
+        import shutil
+
+        return bool(shutil.which(self.manager))
+
     def require_manager(self) -> None:
-        if not shutil.which(self.manager):
+        if not self.has_manager():
             raise SessyncError(
                 f"This host has no {self.manager}. Have your own supervisor run `sessync daemon`."
             )
@@ -131,7 +139,9 @@ class Service(abc.ABC):
         self.path.unlink()
         self.private_path.unlink(missing_ok=True)
 
-    def _ask(self, *arguments: str) -> subprocess.CompletedProcess[str]:
+    def _ask(self, *arguments: str) -> "subprocess.CompletedProcess[str]":
+        import subprocess
+
         command = [self.manager, *arguments]
         return subprocess.run(command, capture_output=True, errors="replace", check=False)
 
@@ -196,6 +206,8 @@ class _Launchd(Service):
         return units.launch_agent(self.name, argv, env.public, Path(self.where_logs_are), private)
 
     def is_for_this_config_dir(self) -> bool:
+        import plistlib
+
         argv = plistlib.loads(self.path.read_bytes())["ProgramArguments"]
         return [a for a in argv if a.startswith(_DIR_FLAG)] == config_dir_flags(self._settings)
 
@@ -210,6 +222,8 @@ class _Launchd(Service):
         was_loaded = self._ask("bootout", self._target).returncode not in _NOT_LOADED
         self._ask("enable", self._target)  # A disabled service can't be loaded either.
         make_folder(Path(self.where_logs_are).parent)
+        from sessync.system.threads import retry_until
+
         retry_until(
             time.monotonic() + (_STOP_SECONDS if was_loaded else 0),
             lambda: self._order("bootstrap", f"gui/{os.getuid()}", str(self.path)),

@@ -1,6 +1,5 @@
 """The text of the user unit and the launchd agent. A test holds systemd/ to the former."""
 
-import plistlib
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -60,6 +59,8 @@ def launch_agent(
         "ExitTimeOut": 30,
         "StandardErrorPath": str(log_file),
     }
+    import plistlib
+
     return plistlib.dumps(agent).decode()
 
 

@@ -9,7 +9,6 @@ import contextlib
 import hashlib
 import os
 import platform
-import shutil
 import socket
 import time
 from pathlib import Path
@@ -112,6 +111,8 @@ def _has_daemon(folder: Path) -> bool:
 
 def _remove_abandoned(first: Path) -> None:
     """A container may be a new machine at each start, so its folders would pile up."""
+    import shutil
+
     for mark in first.parent.glob(f"{first.name}-*/{_MADE_BY_CONTAINER}"):
         folder = mark.parent
         with contextlib.suppress(OSError):
