@@ -79,7 +79,7 @@ class CacheFile:
         except OSError as error:
             raise self._unusable(error) from error
         connection = sqlite3.connect(
-            self.path, _WAIT_SECONDS, isolation_level="IMMEDIATE", check_same_thread=False
+            self.path, timeout=_WAIT_SECONDS, isolation_level="IMMEDIATE", check_same_thread=False
         )
         with contextlib.closing(connection) as db, db:
             db.execute("PRAGMA secure_delete = ON")
