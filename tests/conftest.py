@@ -1,6 +1,7 @@
 """Fixtures for all tests. None of them can see the real home, credentials or network."""
 
 import contextlib
+import gc
 import logging
 import os
 import signal
@@ -29,6 +30,15 @@ settings.load_profile("sessync")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 _FOREIGN = ("AWS_", "BOTO_", "SESSYNC_", "CLAUDE", "ANTHROPIC_", "XDG_", "GIT_", "NOTIFY_SOCKET")
+
+
+def pytest_xdist_auto_num_workers():
+    """Tests spend a fifth of their time waiting for a process or a timer."""
+    return (os.cpu_count() or 1) + 1
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or each full collection walks every test module and library again.
 
 
 def _isolate(patch, home):
