@@ -1,8 +1,12 @@
 """Where a commit was written, and how its paths translate to another place."""
 
+import contextlib
 import functools
 import operator
 import sys
+import time
+from collections.abc import Iterator
+from contextvars import ContextVar
 
 import msgspec
 
@@ -15,6 +19,7 @@ from sessync.remap.lines import Role
 from sessync.settings import Settings
 from sessync.system.spelling import name_on_disk
 
+_FRESH_SECONDS = 1
 _Rules = tuple[tuple[str, str], ...]
 
 
@@ -70,6 +75,25 @@ def home_of(settings: Settings) -> str:
     return str(settings.home.resolve()).rstrip("/")
 
 
+class SharedReadings:
+    """Lets the sessions of one batch share what was just read of their checkouts."""
+
+    def __init__(self) -> None:
+        self.origins: dict[tuple[int, str, str], tuple[float, Origin]] = {}
+
+    @contextlib.contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Within it, ``describe`` in this thread may give an answer that is a second old."""
+        before = _shared.set(self)
+        try:
+            yield
+        finally:
+            _shared.reset(before)
+
+
+_shared = ContextVar[SharedReadings | None]("readings", default=None)
+
+
 def describe(
     settings: Settings,
     cwd: str,
@@ -80,15 +104,21 @@ def describe(
 ) -> Origin:
     """The origin of a session that lives at ``cwd`` on this host."""
     folder = folder or settings.project_dir_name or folder_name(cwd)
+    kept, key = (_shared.get() or SharedReadings()).origins, (id(settings), cwd, folder)
+    if key not in kept or time.monotonic() - kept[key][0] > _FRESH_SECONDS:
+        kept[key] = time.monotonic(), _read(settings, cwd, folder)
+    dirs = dirs or ((cwd,) if cwd else ())
+    return msgspec.structs.replace(kept[key][1], local_id=local_id, dirs=dirs)
+
+
+def _read(settings: Settings, cwd: str, folder: str) -> Origin:
     origin = Origin(
         host=settings.host,
         os=sys.platform,
         home=home_of(settings),
         config_dir=settings.agent_claude_dir or str(settings.claude_dir),
         folder=name_on_disk(settings.claude_dir / "projects", folder),
-        local_id=local_id,
         cwd=cwd,
-        dirs=dirs or ((cwd,) if cwd else ()),
     )
     checkout = find_checkout(cwd)
     if memory_dir := unusual_memory_dir(settings, cwd, checkout):

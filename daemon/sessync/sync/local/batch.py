@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from sessync import log
 from sessync.errors import AccessDeniedError, SessyncError, StoreUnavailableError, local_file_error
+from sessync.remap.origin import SharedReadings
 from sessync.sync.local.facts import FAILURE, LAST_ERROR, LAST_SUCCESS, Fact, Failure
 from sessync.sync.local.host import Host
 from sessync.text import first_few
@@ -67,9 +68,14 @@ def each(
     if len(items) == 1:
         attempt(items[0])
         return outcome
-    pool = ThreadPoolExecutor(at_once, "sessync-session")
+    pool, readings = ThreadPoolExecutor(at_once, "sessync-session"), SharedReadings()
+
+    def attempt_among_many(item: T) -> None:
+        with readings.in_use():
+            attempt(item)
+
     try:
-        list(pool.map(attempt, items))
+        list(pool.map(attempt_among_many, items))
     finally:
         pool.shutdown(cancel_futures=True)
     return outcome
