@@ -355,3 +355,14 @@ def test_a_new_follower_lists_its_sessions_together(world, a, b, poll, page_size
     assert b.side_file("memory/MEMORY.md").read_text() == "notes"
     if page_size > 3:
         assert b.host.backend.requests["list"] < 10
+
+
+def test_sessions_that_were_just_uploaded_are_watched_together(world, a, b):
+    for number in range(24):
+        a.ask("hello", session=f"s-{number}")
+    flush(a.host)
+    follower = Follower(b.host)
+    assert len(follower.poll()) == 24
+    before = b.host.backend.requests["list"]
+    follow_for(world, follower, 100)
+    assert b.host.backend.requests["list"] - before < 24

@@ -12,8 +12,8 @@ from sessync.errors import DamagedError, NoSuchSessionError
 from sessync.store import branches, catalog
 from sessync.store.cards import WATCH_SECONDS
 from sessync.store.catalog import CardName
-from sessync.store.names import id_of
-from sessync.store.objects import SessionObjects
+from sessync.store.names import Item, id_of
+from sessync.store.objects import SessionObjects, listed_together
 from sessync.store.tree import settled_conversations
 from sessync.sync.local import forks
 from sessync.sync.local.batch import each
@@ -54,9 +54,10 @@ class Watch:
             for name, until in host.db.facts(_WATCHED).items()
             if is_due or until < now or name in self._at_once
         }
+        listed = listed_together(host.store, filter(host.db.of_session, watched))
 
         def look_at(session_id: str) -> None:
-            self._look_at(session_id)
+            self._look_at(session_id, listed.pop(session_id, None))
             if watched[session_id] < now:
                 host.db.clear_fact(_WATCHED.of(session_id))
 
@@ -64,7 +65,7 @@ class Watch:
         self._at_once.clear()
         self._looked = host.clock() if is_due else self._looked
 
-    def _look_at(self, session_id: str) -> None:
+    def _look_at(self, session_id: str, items: list[Item] | None) -> None:
         host = self._host
         copies = host.db.of_session(session_id)
         if not copies or any(copy.ref for copy in copies):
@@ -72,7 +73,7 @@ class Watch:
         is_behind = any(copy.wants_pull for copy in copies)
         if is_behind and session_id not in self._at_once:
             return
-        objects = host.objects_of(copies[0])
+        objects = SessionObjects(host.store, session_id, copies[0].lineage.scope, items=items)
         segments = objects.listing.segments
         tips = {s.tip for s in segments} - {s.parent for s in segments}
         known = {tip for copy in copies for tip in (copy.tip, *copy.restored.absorbed)}
