@@ -11,6 +11,7 @@ from typing import Any, BinaryIO
 
 import msgspec
 
+_RUN_BYTES = 1 << 18
 MAX_LINE_BYTES = 64 << 20
 """A longer line is stored and restored, but never parsed or remapped."""
 
@@ -202,3 +203,9 @@ class LineBuffer:
         whole = b"".join((self.rest, data[:end])) if self.rest else data[:end]
         self.rest = bytearray(data[end:])
         return whole
+
+
+def runs_of_lines(file: BinaryIO) -> Iterator[bytes]:
+    """The rest of a file in pieces that end with a line, to search it in little memory."""
+    while data := file.read(_RUN_BYTES):
+        yield data + file.readline(MAX_LINE_BYTES)

@@ -4,11 +4,10 @@ The last one counts. Claude Code clears it when the session leaves the worktree,
 that doesn't have the worktree.
 """
 
-import mmap
 from dataclasses import dataclass
 from pathlib import Path
 
-from sessync.claude.entries import MAX_LINE_BYTES, encode, is_added, load
+from sessync.claude.entries import MAX_LINE_BYTES, encode, is_added, load, runs_of_lines
 from sessync.system.files import open_own
 
 _STATE = b'{"type":"worktree-state"'
@@ -27,11 +26,9 @@ class LostWorktree:
 def lost_worktree(transcript: Path) -> LostWorktree | None:
     """The worktree that a session is out of only because some host lacked it."""
     with open_own(transcript) as file:
-        if not transcript.stat().st_size:
+        if not any(_STATE in lines for lines in runs_of_lines(file)):
             return None
-        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as whole:
-            if whole.find(_STATE) < 0:
-                return None
+        file.seek(0)
         entered, is_cleared, is_inside, previous = None, False, False, b""
         while line := file.readline(MAX_LINE_BYTES):
             if line.startswith(_STATE):

@@ -3,12 +3,13 @@
 They are restored into the fork's own folder, which is where the note sends the model.
 """
 
-import mmap
+import itertools
 import re
 import shutil
 from collections.abc import Callable, Container
 from pathlib import Path
 
+from sessync.claude.entries import runs_of_lines
 from sessync.claude.side_files import SAVED
 from sessync.errors import DamagedError, NoSuchSessionError
 from sessync.remap.origin import Origin
@@ -58,11 +59,10 @@ def stage_inherited(
 def _cited(transcript: Path, start: int, own_id: str, have: Container[str]) -> dict[str, set[str]]:
     """Logical paths, by the id of the session that saved them."""
     cited: dict[str, set[str]] = {}
-    if transcript.stat().st_size <= start:
-        return cited
-    with open_own(transcript) as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
-        for result in _RESULT.finditer(data, start):
-            owner = _OWNER.search(data[max(0, result.start() - 40) : result.start()])
+    with open_own(transcript) as file:
+        file.seek(start)
+        for result in itertools.chain.from_iterable(map(_RESULT.finditer, runs_of_lines(file))):
+            owner = _OWNER.search(result.string[max(0, result.start() - 40) : result.start()])
             logical = SAVED + result[1].decode()
             if owner and owner[1].decode() != own_id and logical not in have:
                 cited.setdefault(owner[1].decode(), set()).add(logical)
