@@ -35,7 +35,7 @@ class Survey:
     ) -> "Survey":
         """Go through the descendants of ``start``, whose files agree as far as ``cursors`` say."""
         self.base, self.cursors = start, cursors
-        best = (cursors.get(TRANSCRIPT, Cursor()).offset, start.header.depth if start else 0)
+        best = (cursors.get(TRANSCRIPT, Cursor()).offset, True, start.header.depth if start else 0)
         for node, at in walk(
             objects, segments, (start.id if start else ROOT, cursors), self.locate
         ):
@@ -43,7 +43,7 @@ class Survey:
             for path in {record.path for record in node.header.records} & self.files.keys():
                 if at[path].covers or self.holds_all(path, at[path]):
                     self.stored.add(path)
-            reach = transcript.offset, node.header.depth
+            reach = transcript.offset, not self._is_anothers_partial(node), node.header.depth
             if reach > best and self._can_build_on(node, transcript):
                 best, self.base, self.cursors = reach, node, at
         return self
@@ -73,6 +73,11 @@ class Survey:
 
     def locate(self, logical: str) -> Path | None:
         return self.path(logical) if logical in self.files else None
+
+    def _is_anothers_partial(self, node: Node) -> bool:
+        """It is no version, so one that is, and holds as much, is the better base."""
+        origin, own = node.header.origin, (self._host.settings.host, self._state.id)
+        return node.header.partial and (origin.host, origin.local_id) != own
 
     def _can_build_on(self, node: Node, cursor: Cursor) -> bool:
         """A line is remapped from the origin that began it, so no other place may finish it."""
