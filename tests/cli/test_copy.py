@@ -12,7 +12,7 @@ from click.testing import CliRunner
 
 from sessync.backends.encrypted import EncryptedBackend
 from sessync.backends.keys import Key
-from sessync.cli.main import cli
+from sessync.cli.commands import cli
 from sessync.errors import SessyncError, WrongKeyError
 from tests.support.agent import agent
 from tests.support.scenes import files_under, say, start_session

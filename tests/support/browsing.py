@@ -5,7 +5,7 @@ from unittest import mock
 
 from click.testing import CliRunner
 
-from sessync.cli.main import cli
+from sessync.cli.commands import cli
 from sessync.errors import SessyncError
 
 PIXEL = (
