@@ -7,6 +7,7 @@ import contextlib
 import dataclasses
 import os
 import sys
+from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -16,7 +17,6 @@ from sessync.claude.arguments import Arguments, Wanted
 from sessync.cli import options, output
 from sessync.errors import SessionLiveError, SessyncError
 from sessync.service import client
-from sessync.service.agent import command_line, notices
 from sessync.settings import Settings
 from sessync.system.threads import spawn
 
@@ -41,7 +41,10 @@ def command(args: tuple[str, ...], terminal: bool, code: bool | None) -> None:
 
 
 def _prepare(settings: Settings, wanted: Wanted, code: bool | None) -> None:
-    reply = _within_time(settings, wanted)
+    fetching = spawn("fetch", lambda: _fetch(settings, wanted))
+    from sessync.service.agent import command_line, notices  # While the store is asked.
+
+    reply = _within_time(settings, fetching)
     warnings = reply["warnings"] + (command_line.task_warnings() if reply.get("changed") else [])
     for line in reply.get("news", ()):
         output.say(f"sessync: {line}")
@@ -101,10 +104,10 @@ def _bring_code(settings: Settings, wanted: Wanted, code: bool | None) -> list[s
     return []
 
 
-def _within_time(settings: Settings, wanted: Wanted) -> dict[str, Any]:
+def _within_time(settings: Settings, fetching: Future[dict[str, Any]]) -> dict[str, Any]:
     """The outcome, in which a failure is a warning."""
     try:
-        return spawn("fetch", lambda: _fetch(settings, wanted)).result(settings.fetch_seconds)
+        return fetching.result(settings.fetch_seconds)
     except TimeoutError:
         problem = (
             f"Fetching took over {settings.fetch_seconds:g} s. `sessync resume` waits for longer."

@@ -5,6 +5,7 @@ parse, so it starts without click, whose import would be a sixth of its time.
 """
 
 import gc
+import os
 import sys
 
 
@@ -16,8 +17,8 @@ def main() -> None:
 
         if line := line_for(sys.stdin, load_settings):
             sys.stdout.buffer.write(f"{line}\n".encode(errors="replace"))
-            gc.freeze()
-            return
+            sys.stdout.flush()
+            os._exit(0)  # It has written no file, so there is nothing to wind up.
     from sessync.cli import commands
 
     commands.main()
