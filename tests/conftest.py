@@ -32,6 +32,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 _FOREIGN = ("AWS_", "BOTO_", "SESSYNC_", "CLAUDE", "ANTHROPIC_", "XDG_", "GIT_", "NOTIFY_SOCKET")
 
 
+@pytest.hookimpl(optionalhook=True)  # The other versions run without xdist.
 def pytest_xdist_auto_num_workers():
     """Tests spend a fifth of their time waiting for a process or a timer."""
     return (os.cpu_count() or 1) + 1
