@@ -30,7 +30,8 @@ def install(dry_run: bool) -> None:
 
     settings = options.settings()
     given_key(settings)  # A key typed in place of its file's path must not reach settings.json.
-    file, line = SettingsFile(settings.claude_dir), hook_command(executable(), repeated_arguments())
+    file = SettingsFile(settings.claude_dir)
+    line = hook_command(options.executable(), options.flag_words())
     if (data := file.with_command(line)) is None:
         output.say(f"The hooks are already in {file.path}.")
     elif dry_run:
@@ -62,7 +63,7 @@ def uninstall(dry_run: bool) -> None:
 def handle() -> None:
     """Answer the hook event on stdin."""
     flags = [f"--{name.replace('_', '-')}={text}" for name, text in options.given_flags().items()]
-    flusher = [executable(), "hooks", "flush", *flags]
+    flusher = [options.executable(), "hooks", "flush", *flags]
     if reply := hooks.answer(sys.stdin.buffer.read(), options.settings, flusher):
         output.print_json(reply)
     os._exit(0)  # A request that ran out of time would hold up an ordinary exit.
@@ -74,13 +75,3 @@ def handle() -> None:
 def flush(session_id: str) -> None:
     """Send one session, and keep a failure for `sessync status`."""
     hooks.flush_quietly(options.settings(), session_id)
-
-
-def executable() -> str:
-    """This command's path. A symlink is kept, since it outlasts an upgrade of what it points to."""
-    return os.path.abspath(sys.argv[0])
-
-
-def repeated_arguments() -> list[str]:
-    """The shared options that were given, for a command that Claude will run."""
-    return [f"{flag}={value}" for flag, value in options.repeated_flags().items()]

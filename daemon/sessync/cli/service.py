@@ -6,7 +6,6 @@ import click
 
 from sessync.backends.keys import given_key
 from sessync.cli import options, output
-from sessync.cli.hooks import executable
 from sessync.service.loop.denied_folders import DENIED
 from sessync.service.setup.confirm import confirm, require_no_other_daemon
 from sessync.service.setup.environment import Environment
@@ -43,7 +42,7 @@ def install(dry_run: bool) -> None:
     settings = options.settings()
     given_key(settings)  # A key typed in place of its file's path must not reach the unit.
     service = service_for(settings)
-    argv = [executable(), "daemon", *config_dir_flags(settings), *_flags(settings)]
+    argv = [options.executable(), "daemon", *config_dir_flags(settings), *_flags(settings)]
     env = Environment.of(os.environ)
     if env.private:
         output.say(
