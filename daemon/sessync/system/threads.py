@@ -1,16 +1,22 @@
 """Run a job in the background, or again until a deadline."""
 
+import functools
 import random
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import TypeVar
+from queue import Empty, SimpleQueue
+from typing import Any, TypeVar
 
 from sessync.errors import SessyncError
 
 T = TypeVar("T")
+_Task = tuple[Callable[[], Any], Future[Any]]
+_Inbox = SimpleQueue[_Task | None]
+
+_IDLE_SECONDS = 3
 
 
 @dataclass(slots=True)
@@ -43,6 +49,57 @@ def spawn(name: str, job: Callable[[], T]) -> Future[T]:
 
     threading.Thread(target=run, name=f"sessync-{name}", daemon=True).start()
     return outcome
+
+
+class Threads:
+    """As ``spawn``, for many short jobs. A job never waits: it takes an idle thread or a new one."""
+
+    def __init__(self, name: str) -> None:
+        self._name, self._lock = f"sessync-{name}", threading.Lock()
+        self._idle: dict[_Inbox, threading.Thread] = {}
+
+    def submit(self, job: Callable[[], T]) -> Future[T]:
+        outcome: Future[T] = Future()
+        outcome.set_running_or_notify_cancel()
+        with self._lock:
+            inbox = self._idle.popitem()[0] if self._idle else None
+        if inbox is None:
+            inbox = SimpleQueue()
+            threading.Thread(target=self._serve, args=[inbox], name=self._name, daemon=True).start()
+        inbox.put((job, outcome))
+        return outcome
+
+    def close(self) -> None:
+        """End the idle threads now, rather than in a few seconds. Jobs may still be submitted."""
+        with self._lock:
+            idle, self._idle = self._idle, {}
+        for inbox in idle:
+            inbox.put(None)
+        for thread in idle.values():
+            thread.join()
+
+    def _serve(self, inbox: _Inbox) -> None:
+        while True:
+            try:
+                if not self._run(inbox.get(timeout=_IDLE_SECONDS), inbox):
+                    return
+            except Empty:
+                with self._lock:
+                    if self._idle.pop(inbox, None):  # Otherwise a job is on its way.
+                        return
+
+    def _run(self, task: _Task | None, inbox: _Inbox) -> bool:
+        if task is None:
+            return False
+        job, outcome = task
+        try:
+            finish = functools.partial(outcome.set_result, job())
+        except Exception as error:
+            finish = functools.partial(outcome.set_exception, error)
+        with self._lock:  # First, so that whoever has the outcome finds this thread idle.
+            self._idle[inbox] = threading.current_thread()
+        finish()
+        return True
 
 
 def retry_until(

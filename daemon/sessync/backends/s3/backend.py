@@ -8,11 +8,10 @@ import io
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 from botocore.exceptions import ClientError
-from botocore.parsers import ResponseParserError
 
 from sessync.backends.base import PAGE_SIZE, UNORDERED, MissingObjectError, Page
 from sessync.backends.clock import StoreClock
@@ -83,14 +82,9 @@ class S3Backend:
         with self._explained():
             while True:
                 reply = self._call("list_objects_v2", **query)
-                if "IsTruncated" not in reply:  # a web page must not pass for an empty store
-                    raise ResponseParserError
-                if reply["IsTruncated"] and not _is_in_order(reply):
-                    raise StoreUnavailableError(UNORDERED)
-                names = sorted(name for name in self._names_in(reply) if name > after)
                 # A page can be empty and not the last, as after deletes in a versioned bucket.
-                if names or not reply["IsTruncated"]:
-                    return Page(names, reply["IsTruncated"], self._sizes_in(reply))
+                if (page := self._page(reply, after)).names or not page.more:
+                    return page
                 token = reply.get("NextContinuationToken")
                 if token in (None, query.get("ContinuationToken")):
                     raise StoreUnavailableError(UNORDERED)
@@ -114,6 +108,7 @@ class S3Backend:
         with self._client_lock:
             if self._client is not None:
                 self._client.close()
+        self._requests.close()
 
     def _download(self, name: str) -> bytes:
         def download(client: Any) -> bytes:
@@ -129,17 +124,18 @@ class S3Backend:
         with _missing_as_error(name):
             return self._run(download)
 
-    def _names_in(self, reply: dict[str, Any]) -> Iterator[str]:
-        for entry in reply.get("Contents", ()):
-            if not entry["Key"].endswith("/"):  # web consoles make these to stand for folders
-                yield entry["Key"].removeprefix(self._root)
-        for entry in reply.get("CommonPrefixes", ()):
-            yield entry["Prefix"].removeprefix(self._root)
-
-    def _sizes_in(self, reply: dict[str, Any]) -> Callable[[str], int]:
-        keys = (entry["Key"] for entry in reply.get("Contents", ()))
-        sizes = dict(zip(keys, reply.get("Sizes", ()), strict=False))
-        return lambda name: int(sizes.get(self._root + name, 0))
+    def _page(self, reply: dict[str, Any], after: str) -> Page:
+        sizes, folders = reply["Sizes"], reply["Folders"]
+        # If one page of several isn't in order, then it doesn't hold the first names either.
+        if reply["IsTruncated"] and ([*sizes], folders) != (sorted(sizes), sorted(folders)):
+            raise StoreUnavailableError(UNORDERED)
+        keys = [key for key in sizes if not key.endswith("/")]  # Consoles make those for folders.
+        names = (key.removeprefix(self._root) for key in (*keys, *folders))
+        return Page(
+            sorted(name for name in names if name > after),
+            reply["IsTruncated"],
+            lambda name: sizes.get(self._root + name, 0),
+        )
 
     def _delete_batch(self, keys: Sequence[str]) -> bool:
         """Return False if the provider lacks this call, or rejects the checksum sent with it."""
@@ -177,16 +173,13 @@ class S3Backend:
             if self._client is None:
                 if self._bucket.endswith(_DIRECTORY_BUCKET):
                     raise StoreUnavailableError(UNORDERED)
-                client = build_client(self._settings, self._prompts)
-                client.meta.events.register("before-send.s3", note_progress)
-                client.meta.events.register("before-parse.s3", self._on_reply)
-                self._client = client
+                self._client = build_client(self._settings, self._prompts, self._on_reply)
             return self._client
 
-    def _on_reply(self, response_dict: dict[str, Any], **_: object) -> None:
+    def _on_reply(self, headers: Mapping[str, str]) -> None:
         self._answering = True
         note_progress()
-        if date := email.utils.parsedate_tz(response_dict["headers"].get("date")):
+        if date := email.utils.parsedate_tz(headers.get("date")):
             self._clock.saw(email.utils.mktime_tz(date))
 
     @contextlib.contextmanager
@@ -209,13 +202,6 @@ class _Upload(io.BytesIO):
     def read(self, size: int | None = -1) -> bytes:
         note_progress()
         return super().read(size and min(size, _PIECE_BYTES))
-
-
-def _is_in_order(reply: dict[str, Any]) -> bool:
-    """If one page of several isn't, then it doesn't hold the first names either."""
-    keys = [entry["Key"] for entry in reply.get("Contents", ())]
-    folders = [entry["Prefix"] for entry in reply.get("CommonPrefixes", ())]
-    return keys == sorted(keys) and folders == sorted(folders)
 
 
 @contextlib.contextmanager

@@ -3,7 +3,7 @@
 import gzip
 import os
 import random
-import re
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +15,18 @@ import botocore.session
 import msgspec
 
 from sessync import __version__
+from sessync.backends.s3 import listing
 from sessync.backends.s3.prompts import Prompts
+from sessync.backends.s3.shortcut import Shortcut
 from sessync.settings import Settings
 from sessync.system.sockets import small_send_queue
 
 _ATTEMPTS = 3
-_UNUSED_LISTING_FIELDS = re.compile(rb"<(LastModified|ETag|Size|StorageClass)>[^<]*</\1>")
 
 
-def build_client(settings: Settings, prompts: Prompts) -> Any:
+def build_client(
+    settings: Settings, prompts: Prompts, on_reply: Callable[[Mapping[str, str]], None]
+) -> Shortcut:
     """Read the AWS config and credentials afresh. boto3 itself would only add import time."""
     # Naming a profile makes botocore ignore keys in the environment, which AWS_PROFILE must not do.
     named = settings.profile != os.environ.get("AWS_PROFILE")
@@ -33,7 +36,7 @@ def build_client(settings: Settings, prompts: Prompts) -> Any:
     # Its own way looks inside each of some 400 folders, only to see that it knows of S3.
     loader.list_available_services = lambda _kind: os.listdir(loader.BUILTIN_DATA_PATH)
     session.unregister("before-call.s3", botocore.handlers.add_expect_header)  # a round trip a PUT
-    session.register("before-parse.s3.ListObjectsV2", _keep_only_names)
+    session.register("before-parse.s3.ListObjectsV2", listing.before_parse)
     session.register("needs-retry.s3", _wait_if_throttled)
     session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=str)
     prompts.apply_to(session)
@@ -58,7 +61,7 @@ def build_client(settings: Settings, prompts: Prompts) -> Any:
     if credentials is None:
         raise botocore.exceptions.NoCredentialsError
     credentials.get_frozen_credentials()  # a role or an MFA prompt isn't the store's slowness
-    return client
+    return Shortcut(client, credentials, on_reply)
 
 
 class _QuickLoader(botocore.loaders.JSONFileLoader):  # type: ignore[misc]
@@ -77,11 +80,3 @@ def _wait_if_throttled(response: Any, attempts: int, **_: object) -> float | Non
     if response and response[0].status_code == 429 and attempts < _ATTEMPTS:
         return random.uniform(0.5, 1) * attempts
     return None
-
-
-def _keep_only_names(
-    response_dict: dict[str, Any], customized_response_dict: dict[str, Any], **_: object
-) -> None:
-    """botocore parses each field in Python, which is most of a listing's cost."""
-    customized_response_dict["Sizes"] = re.findall(rb"<Size>(\d+)</Size>", response_dict["body"])
-    response_dict["body"] = _UNUSED_LISTING_FIELDS.sub(b"", response_dict["body"])

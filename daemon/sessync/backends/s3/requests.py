@@ -12,7 +12,7 @@ from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, wait
 from typing import Any, Generic, TypeVar
 
-from sessync.system.threads import spawn
+from sessync.system.threads import Threads
 
 T = TypeVar("T")
 
@@ -40,14 +40,17 @@ def note_progress(**_: object) -> None:
 class _Attempt(Generic[T]):
     """One sending of a request, in a thread that doesn't keep the process from exiting."""
 
-    def __init__(self, request: Callable[[], T]) -> None:
+    def __init__(self, request: Callable[[], T], threads: Threads) -> None:
         self.began_at = self.moved_at = time.monotonic()
         self.is_abandoned = False
-        self.outcome = spawn("s3-request", lambda: self._run(request))
+        self.outcome = threads.submit(lambda: self._run(request))
 
     def _run(self, request: Callable[[], T]) -> T:
         _running.attempt = self
-        return request()
+        try:
+            return request()
+        finally:
+            _running.attempt = None
 
 
 class Requests:
@@ -61,7 +64,7 @@ class Requests:
         self, reconnect: Callable[[], object], is_answer: Callable[[BaseException], bool]
     ) -> None:
         self._reconnect, self._is_answer = reconnect, is_answer
-        self._lock = threading.Lock()
+        self._lock, self._threads = threading.Lock(), Threads("s3-request")
         self._in_flight: set[_Attempt[Any]] = set()
         self._trial: _Attempt[object] | None = None
         """The latest try of a new connection, which all silent requests share."""
@@ -91,8 +94,12 @@ class Requests:
             for attempt in attempts:
                 attempt.is_abandoned = True
 
+    def close(self) -> None:
+        """End the threads that are idle."""
+        self._threads.close()
+
     def _begin(self, request: Callable[[], T]) -> _Attempt[T]:
-        attempt = _Attempt(request)
+        attempt = _Attempt(request, self._threads)
         with self._lock:
             self._in_flight.add(attempt)
         return attempt
@@ -125,7 +132,7 @@ class Requests:
         if trial is None or now - trial.began_at > SILENCE_SECONDS:
             if trial:
                 trial.is_abandoned = True
-            self._trial = _Attempt(self._reconnect)
+            self._trial = _Attempt(self._reconnect, self._threads)
         return False
 
     def _note_slowness(self, seconds: float) -> None:

@@ -1,0 +1,42 @@
+"""Read the reply to ListObjectsV2. botocore's parser would be most of a listing's cost."""
+
+from typing import Any
+from urllib.parse import unquote_plus
+from xml.etree import ElementTree
+
+from botocore.parsers import ResponseParserError
+
+
+def parse_listing(body: bytes) -> dict[str, Any]:
+    """The fields that sessync uses, as botocore names them. ``Sizes`` has the keys, in order.
+
+    Raises ``ResponseParserError`` for anything else: a web page must not pass for an empty store.
+    """
+    try:
+        root = ElementTree.fromstring(body)
+        space = root.tag[: root.tag.find("}") + 1]
+        decode = unquote_plus if root.findtext(f"{space}EncodingType") == "url" else str
+        sizes = {
+            decode(entry.findtext(f"{space}Key", "")): int(entry.findtext(f"{space}Size") or 0)
+            for entry in root.findall(f"{space}Contents")
+        }
+    except (ElementTree.ParseError, LookupError, ValueError):
+        raise ResponseParserError from None
+    if (is_truncated := root.findtext(f"{space}IsTruncated")) is None:
+        raise ResponseParserError
+    folders = root.findall(f"{space}CommonPrefixes")
+    return {
+        "Sizes": sizes,
+        "Folders": [decode(entry.findtext(f"{space}Prefix", "")) for entry in folders],
+        "IsTruncated": is_truncated == "true",
+        "NextContinuationToken": root.findtext(f"{space}NextContinuationToken"),
+    }
+
+
+def before_parse(
+    response_dict: dict[str, Any], customized_response_dict: dict[str, Any], **_: object
+) -> None:
+    """A botocore handler that puts ``parse_listing`` in the place of its own parser."""
+    if response_dict["status_code"] < 300:
+        customized_response_dict.update(parse_listing(response_dict["body"]))
+        response_dict["body"] = b""
