@@ -8,16 +8,16 @@ from pathlib import Path
 from sessync.code import index, packs, paths, plan, refs
 from sessync.code.disk import Change, Disk, MovedError, is_folder, same
 from sessync.code.errors import CodeError, InTheWayError, RefusedError, in_words
-from sessync.code.folders import Folders, Last
+from sessync.code.folders import Last
 from sessync.code.incoming import Difference, Incoming, Load, import_objects, unpack
 from sessync.code.observe import observe_files
 from sessync.code.repository import Edits, ObjectFolder, Repository
-from sessync.code.rules import Rules
 from sessync.code.save import keep_for_deltas
 from sessync.code.snapshot import Mark, Snapshot
 from sessync.code.state import State, capture
 from sessync.code.status import UnderWayError
 from sessync.code.undo import Record, Undo, edited_since
+from sessync.code.workspace import Workspace
 from sessync.errors import SessyncError
 from sessync.text import plain
 
@@ -43,44 +43,33 @@ class _Plan:
     spared: set[bytes]
     files: plan.Files
     rendered: Disk
+    new_index: Path
 
 
 def read_replaceable(
-    repository: Repository,
-    folders: Folders,
-    rules: Rules,
-    snapshot: Snapshot,
-    known: Iterable[Snapshot],
+    space: Workspace, snapshot: Snapshot, known: Iterable[Snapshot]
 ) -> tuple[State, set[Mark]]:
     """The checkout's state and the marks that the snapshot follows. It raises over other work."""
-    if (repository.git_dir / "BISECT_LOG").exists():
+    if (space.repository.git_dir / "BISECT_LOG").exists():
         raise InTheWayError("A bisection is under way in this checkout")
     try:
-        here = capture(repository, folders, rules)
+        here = capture(space)
     except UnderWayError as error:
         raise InTheWayError(f"A {error.what} is under way in this checkout") from None
-    last = folders.last()
+    last = space.folders.last()
     followed = snapshot.marks_followed([*known, *([last.snapshot] if last else [])])
     plan.require_replaceable(here, snapshot, followed, last)
     return here, followed
 
 
 def apply(
-    repository: Repository,
-    folders: Folders,
-    rules: Rules,
-    snapshot: Snapshot,
-    load: Load,
-    known: Iterable[Snapshot],
-    branch: str,
+    space: Workspace, snapshot: Snapshot, load: Load, known: Iterable[Snapshot], branch: str
 ) -> Applied:
-    old_index, new_index = folders.scratch / "old.index", folders.scratch / "new.index"
+    repository, old_index = space.repository, space.folders.scratch / "old.index"
     index.copy_index(repository.index, old_index)
-    here, followed = read_replaceable(repository, folders, rules, snapshot, known)
-    incoming = unpack(repository, folders.scratch, rules, snapshot, load, here.objects.objects)
-    planned = _plan(
-        repository, folders, rules, here, incoming, followed, branch, old_index, new_index
-    )
+    here, followed = read_replaceable(space, snapshot, known)
+    incoming = unpack(space, snapshot, load, here.objects.objects)
+    planned = _plan(here, incoming, followed, branch, old_index)
     record, moves = planned.record, planned.record.refs
     files = [change for change in record.changes if not same(change.before, change.after)]
     is_change = bool(
@@ -90,24 +79,24 @@ def apply(
     )
     undo = None
     if is_change:
-        import_objects(repository, incoming, folders.scratch)
+        import_objects(incoming)
         try:
-            undo = Undo.write(repository, folders, record, here, old_index)
+            undo = Undo.write(space, record, here, old_index)
         except MovedError as error:
             raise RefusedError(f"{error}. Nothing was changed. Try again.") from None
-        _perform(repository, folders, incoming, undo, planned.rendered, new_index)
+        _perform(incoming, planned, undo)
     last = record.last_before
     if is_change or not (last and last.snapshot.follows(snapshot)):
-        _note_applied(repository, folders, rules, incoming, planned)
+        _note_applied(incoming, planned)
     if undo:
-        undo.finish(folders)
+        undo.finish(space.folders)
     return Applied(
         top=repository.top,
         branch=branch,
         changed=is_change,
         written=tuple(paths.shown(c.path) for c in files if c.after and not is_folder(c.after)),
         removed=tuple(paths.shown(c.path) for c in files if _removes_file(c)),
-        notes=tuple(_notes(repository, incoming, planned)),
+        notes=tuple(_notes(incoming, planned)),
     )
 
 
@@ -117,18 +106,11 @@ def _removes_file(change: Change) -> bool:
 
 
 def _plan(
-    repository: Repository,
-    folders: Folders,
-    rules: Rules,
-    here: State,
-    incoming: Incoming,
-    followed: Collection[Mark],
-    branch: str,
-    old_index: Path,
-    new_index: Path,
+    here: State, incoming: Incoming, followed: Collection[Mark], branch: str, old_index: Path
 ) -> _Plan:
     """Work out every change, and write the new files and index into the scratch folder."""
     snapshot, theirs, git = incoming.snapshot, incoming.commits, incoming.git
+    space, repository = incoming.space, incoming.space.repository
     found_refs = refs.observe(repository, git, snapshot, branch, followed)
     if found_refs.commit != here.status.head:
         raise RefusedError("HEAD moved while sessync was at work. Nothing was changed. Try again.")
@@ -146,39 +128,32 @@ def _plan(
     listing = index.read_listing(git, old_index)
     spared = plan.spared(here, work, incoming.left_out)
     # A file outside a sparse checkout stays out of it, unless it has an unstaged change.
-    disk = Disk(repository.top, repository.hash_name)
-    skipped = {path for path in listing.skipped & work.keys() if not disk.look(path)}
+    skipped = {path for path in listing.skipped & work.keys() if not space.disk.look(path)}
     hidden = {path for path in skipped if path in staged and staged[path].new == work[path].new}
     to_write = {path: work[path] for path in work.keys() - spared - hidden}
-    files, rendered = observe_files(repository, folders, rules, incoming, to_write)
+    files, rendered = observe_files(incoming, to_write)
     changes = plan.plan_files(files)
     edits: Edits = dict.fromkeys(here.intended)
     edits |= {path: new for path, (_, new) in staged.items()}
     # Git must look at a file that is about to differ from the index.
     to_watch = {p for p in to_write if p not in staged or staged[p].new != work[p].new}
     to_watch |= skipped - hidden
+    new_index, last = old_index.with_name("new.index"), space.folders.last()
     index.copy_index(old_index, new_index)
     index.edit(repository, git, new_index, edits, listing, to_watch, intended)
     digest = index.read_listing(git, new_index).digest
     record = Record(
-        snapshot, changes, moves, listing.digest, digest, bool(here.status.intended), folders.last()
+        snapshot, changes, moves, listing.digest, digest, bool(here.status.intended), last
     )
-    return _Plan(record, work, spared, files, rendered)
+    return _Plan(record, work, spared, files, rendered, new_index)
 
 
-def _perform(
-    repository: Repository,
-    folders: Folders,
-    incoming: Incoming,
-    undo: Undo,
-    rendered: Disk,
-    new_index: Path,
-) -> None:
+def _perform(incoming: Incoming, planned: _Plan, undo: Undo) -> None:
     """Make the changes under git's lock. On a failure, put back what was begun."""
-    record, disk = undo.record, Disk(repository.top, repository.hash_name)
+    space, repository, record = incoming.space, incoming.space.repository, undo.record
     with contextlib.ExitStack() as stack:
         try:
-            stack.enter_context(index.locked(repository, folders.records))
+            stack.enter_context(index.locked(repository, space.folders.records))
             _require_unmoved(repository, record)
         except BaseException:
             stack.close()
@@ -186,13 +161,13 @@ def _perform(
             raise
         begun: set[bytes] = set()
         try:
-            disk.remove_unfinished(record.changes)
-            disk.change(record.changes, rendered, begun)
-            index.refresh(incoming.git, new_index)
-            index.install(repository, new_index)
+            space.disk.remove_unfinished(record.changes)
+            space.disk.change(record.changes, planned.rendered, begun)
+            index.refresh(incoming.git, planned.new_index)
+            index.install(repository, planned.new_index)
             refs.move(repository.git, record.refs)
         except BaseException as error:
-            is_back = _roll_back(repository, folders, undo, begun)
+            is_back = _roll_back(space, undo, begun)
             stack.close()
             if is_back:
                 undo.discard()
@@ -211,12 +186,12 @@ def _require_unmoved(repository: Repository, record: Record) -> None:
         )
 
 
-def _roll_back(repository: Repository, folders: Folders, undo: Undo, begun: set[bytes]) -> bool:
+def _roll_back(space: Workspace, undo: Undo, begun: set[bytes]) -> bool:
     """Put back what was begun, but for files edited since. Return whether that was all of it."""
     changes = [change for change in undo.record.changes if change.path in begun]
     try:
-        edited = edited_since(Disk(repository.top, repository.hash_name), changes)
-        undo.put_back(repository, folders, [c for c in changes if c.path not in edited])
+        edited = edited_since(space.disk, changes)
+        undo.put_back(space, [c for c in changes if c.path not in edited])
     except (CodeError, OSError):
         return False
     return not edited
@@ -230,39 +205,38 @@ def _failure(error: Exception, undo: Undo, *, is_back: bool) -> CodeError:
     return kind(f"Applying failed ({why}), and the checkout is as it was. Mend that and try again.")
 
 
-def _note_applied(
-    repository: Repository, folders: Folders, rules: Rules, incoming: Incoming, planned: _Plan
-) -> None:
+def _note_applied(incoming: Incoming, planned: _Plan) -> None:
     """Make the snapshot the one that this checkout's next follows, and may be a delta on."""
-    snapshot, scratch = incoming.snapshot, folders.scratch
+    space, snapshot, scratch = incoming.space, incoming.snapshot, incoming.space.folders.scratch
     last = Last(snapshot, taken_here=False, work=snapshot.mark.work, key="")
     with contextlib.suppress(SessyncError):  # The apply stands. At worst a full pack follows.
-        landed = capture(repository, folders, rules)
-        if _is_as_planned(repository, incoming, planned, landed):
+        landed = capture(space)
+        if _is_as_planned(incoming, planned, landed):
             last = Last(snapshot, taken_here=False, work=landed.commits.work, key=landed.key)
         head = [snapshot.mark.head] if snapshot.mark.head else []
         listing = packs.list_objects(incoming.git, [snapshot.tip], head)
         packs.write_pack(incoming.objects, listing, scratch / "last.pack")
-        kept = ObjectFolder(scratch / "last", repository)
+        kept = ObjectFolder(scratch / "last", space.repository)
         packs.add_pack(kept.bare, scratch / "last.pack")
-        keep_for_deltas(folders, kept, blobs=set())
-    folders.set_last(last)
+        keep_for_deltas(space.folders, kept, blobs=set())
+    space.folders.set_last(last)
 
 
-def _is_as_planned(
-    repository: Repository, incoming: Incoming, planned: _Plan, landed: State
-) -> bool:
+def _is_as_planned(incoming: Incoming, planned: _Plan, landed: State) -> bool:
     """Whether the checkout differs from the snapshot only by this host's rules, not by an edit."""
     if landed.commits.work == incoming.commits.work:
         return True
     if landed.status.head != incoming.snapshot.mark.head:
         return False
-    if index.read_listing(incoming.git, repository.index).digest != planned.record.index_after:
+    space, wanted = incoming.space, planned.files.wanted
+    if (
+        index.read_listing(incoming.git, space.repository.index).digest
+        != planned.record.index_after
+    ):
         return False
-    disk, wanted = Disk(repository.top, repository.hash_name), planned.files.wanted
     differing = incoming.differences(incoming.commits.work, landed.commits.work)
     for path in differing.keys() - planned.spared:
-        found, entry = disk.look(path), wanted.get(path)
+        found, entry = space.disk.look(path), wanted.get(path)
         if differing[path].new and not (found and entry and found.oid == entry.oid):
             return False
         if not differing[path].new and not found:
@@ -270,7 +244,7 @@ def _is_as_planned(
     return True
 
 
-def _notes(repository: Repository, incoming: Incoming, planned: _Plan) -> Iterable[str]:
+def _notes(incoming: Incoming, planned: _Plan) -> Iterable[str]:
     host = plain(incoming.snapshot.host)
     for commit in planned.record.refs.kept:
         yield f"Commits that the code from {host} lacks are kept as {refs.kept_ref(commit)}."
@@ -278,5 +252,5 @@ def _notes(repository: Repository, incoming: Incoming, planned: _Plan) -> Iterab
         yield f"Kept as it was here, since {host} left its own out: {paths.listed(planned.spared)}"
     if moved := [path for path, (_, new) in planned.work.items() if new and new.is_submodule]:
         yield f"Run `git submodule update --init` to check out {paths.listed(moved)}."
-    if repository.is_on("core.sparsecheckout") and planned.files.wanted:
+    if incoming.space.repository.is_on("core.sparsecheckout") and planned.files.wanted:
         yield "Files outside the sparse checkout may have appeared: `git sparse-checkout reapply`."

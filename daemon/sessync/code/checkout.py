@@ -19,6 +19,7 @@ from sessync.code.state import capture
 from sessync.code.status import UnderWayError
 from sessync.code.undo import Undo
 from sessync.code.watch import Watch
+from sessync.code.workspace import Workspace
 from sessync.system.files import CHUNK_BYTES
 from sessync.text import plain
 
@@ -82,17 +83,17 @@ class Checkout:
 
     def is_saved(self) -> bool:
         """Whether ``save`` would find nothing new. It raises as that would during a merge."""
-        with self._in_use() as repository:
+        with self._in_use() as space:
             last = self._folders.last()
-            return capture(repository, self._folders, self._rules).key == (last and last.key)
+            return capture(space).key == (last and last.key)
 
     def has_changed(self) -> bool:
         """Whether ``save`` may find something new. It costs about one ``git status``.
 
         It stays true until a ``save`` returns, and raises as that would during a merge.
         """
-        with self._in_use() as repository:
-            return save.has_changed(repository, self._folders, self._rules)
+        with self._in_use() as space:
+            return save.has_changed(space)
 
     def watch(self) -> Watch:
         """A ``has_changed`` that costs next to nothing while the checkout is idle. Close it."""
@@ -104,22 +105,22 @@ class Checkout:
         A snapshot counts only once ``store`` returns. It may need the packs of ``last().chain``:
         if the store lacks any of them, pass ``full`` for one that needs no other, changed or not.
         """
-        with self._in_use() as repository:
-            if self._interrupted(repository):
+        with self._in_use() as space:
+            if self._interrupted(space):
                 raise CodeError(
                     "An apply was interrupted here, so code isn't saved. "
                     "Run `sessync code undo`, or apply again."
                 )
-            return save.save(repository, self._folders, self._rules, store, host, full=full)
+            return save.save(space, store, host, full=full)
 
     def require_replaceable(self, snapshot: Snapshot, known: Iterable[Snapshot] = ()) -> None:
         """Raise the ``InTheWayError`` that ``apply`` would for uncommitted work, with no download.
 
         ``apply`` may still refuse for unpushed commits, or for an ignored file.
         """
-        with self._in_use() as repository:
-            if not self._interrupted(repository):
-                apply.read_replaceable(repository, self._folders, self._rules, snapshot, known)
+        with self._in_use() as space:
+            if not self._interrupted(space):
+                apply.read_replaceable(space, snapshot, known)
 
     def apply(self, snapshot: Snapshot, load: Load, known: Iterable[Snapshot] = ()) -> Applied:
         """Give the checkout the snapshot's branch, commits, index and files, or change nothing.
@@ -140,12 +141,12 @@ class Checkout:
         """
         directory = Path(os.path.realpath(directory.expanduser()))
         cache, records, *private = self._folders.roots
-        with self._in_use() as repository:
+        with self._in_use() as space:
             worktree.require_free(directory)
             load = _keeping(load, self._folders.scratch)
-            unpacked = self._unpack(repository, snapshot, load)
-            branch = worktree.free_branch(repository, unpacked)
-            with worktree.added(repository, self._folders, self._rules, unpacked, directory):
+            unpacked = _unpack(space, snapshot, load)
+            branch = worktree.free_branch(unpacked)
+            with worktree.added(unpacked, directory):
                 new = Checkout(
                     directory, cache=cache, records=records, rules=self._rules, private=private
                 )
@@ -158,8 +159,8 @@ class Checkout:
 
     def is_interrupted(self) -> bool:
         """Whether a kill left an apply or an undo half done, which ``undo`` can take back."""
-        with self._in_use() as repository:
-            return bool(self._interrupted(repository))
+        with self._in_use() as space:
+            return bool(self._interrupted(space))
 
     def undo(self) -> Snapshot:
         """Take back the newest apply, whole or interrupted, and return its snapshot.
@@ -167,11 +168,11 @@ class Checkout:
         It raises ``RefusedError`` if that would lose later edits or commits. Later edits to other
         files stay. Each further call takes back the apply before.
         """
-        with self._in_use() as repository:
+        with self._in_use() as space:
             undo = Undo.newest(self._folders)
             if not undo:
                 raise CodeError("No code has been applied in this checkout, so none can be undone.")
-            undo.run(repository, self._folders)
+            undo.run(space)
             return undo.record.snapshot
 
     def diff(
@@ -183,19 +184,17 @@ class Checkout:
         ``stat`` it has a line for each file. Like ``left_out``, it may fetch a missing base.
         """
         with tempfile.TemporaryFile() as output:
-            with self._in_use() as repository:
-                start, readable = snapshot.mark.head or repository.empty("tree"), []
+            with self._in_use() as space:
+                start, readable = snapshot.mark.head or space.repository.empty("tree"), []
                 if not own:
                     try:
-                        here = capture(repository, self._folders, self._rules)
+                        here = capture(space)
                         start, readable = here.commits.work, [here.objects.objects]
                     except UnderWayError:
                         start = "HEAD"
-                unpacked = self._unpack(repository, snapshot, load, *readable)
+                unpacked = _unpack(space, snapshot, load, *readable)
                 changed = unpacked.differences(start, snapshot.mark.work).values()
-                unpacked.require_content(
-                    repository, [i for pair in changed for i in pair], self._rules
-                )
+                unpacked.require_content([item for pair in changed for item in pair])
                 options = ("--stat" if stat else "--patch", "-M", "--no-ext-diff", "--no-textconv")
                 readably = unpacked.git.with_settings({"core.quotePath": "false"})
                 readably.run(
@@ -207,41 +206,37 @@ class Checkout:
 
     def left_out(self, snapshot: Snapshot, load: Load) -> dict[str, str]:
         """Every path that stayed behind, and why. The description names only the first few."""
-        with self._in_use() as repository:
-            left_out = self._unpack(repository, snapshot, load).left_out
+        with self._in_use() as space:
+            left_out = _unpack(space, snapshot, load).left_out
         return {paths.shown(path): explain(why) for path, why in left_out.items()}
 
     def _apply(
         self, snapshot: Snapshot, load: Load, known: Iterable[Snapshot], branch: str
     ) -> Applied:
-        with self._in_use() as repository:
-            incoming.check_description(repository, snapshot)
-            if undo := self._interrupted(repository):
-                undo.run(repository, self._folders)
-            return apply.apply(
-                repository, self._folders, self._rules, snapshot, load, known, branch
-            )
+        with self._in_use() as space:
+            incoming.check_description(space.repository, snapshot)
+            if undo := self._interrupted(space):
+                undo.run(space)
+            return apply.apply(space, snapshot, load, known, branch)
 
-    def _unpack(
-        self, repository: Repository, snapshot: Snapshot, load: Load, *also_reads: Path
-    ) -> Incoming:
-        incoming.check_description(repository, snapshot)
-        scratch = self._folders.scratch
-        return incoming.unpack(repository, scratch, self._rules, snapshot, load, *also_reads)
-
-    def _interrupted(self, repository: Repository) -> Undo | None:
+    def _interrupted(self, space: Workspace) -> Undo | None:
         """The unfinished record, unless the person has gone on from what it left."""
         undo = Undo.unfinished(self._folders)
-        return undo if undo and not undo.objection(repository) else None
+        return undo if undo and not undo.objection(space) else None
 
     @contextlib.contextmanager
-    def _in_use(self) -> Iterator[Repository]:
+    def _in_use(self) -> Iterator[Workspace]:
         """Take this checkout's turn. The repository is read anew, as its config may change."""
         with _explaining_the_disk(), self._folders.in_use():
             repository = Repository.find(self.top)
             if repository.top != self.top:
                 raise NoCheckoutError(f"{plain(str(self.top))} is no longer a git checkout.")
-            yield repository
+            yield Workspace(repository, self._folders, self._rules)
+
+
+def _unpack(space: Workspace, snapshot: Snapshot, load: Load, *also_reads: Path) -> Incoming:
+    incoming.check_description(space.repository, snapshot)
+    return incoming.unpack(space, snapshot, load, *also_reads)
 
 
 @contextlib.contextmanager

@@ -10,8 +10,8 @@ from sessync.code import packs, paths
 from sessync.code.errors import CodeError, GitError, MissingBaseError, TooMuchOutputError
 from sessync.code.git import Git
 from sessync.code.repository import Item, ObjectFolder, Repository, as_lines
-from sessync.code.rules import Rules
 from sessync.code.snapshot import Commits, LeftOut, Snapshot, decode_left_out
+from sessync.code.workspace import Workspace
 from sessync.errors import DamagedError
 from sessync.text import plain
 
@@ -33,6 +33,7 @@ class Difference(NamedTuple):
 class Incoming:
     """A snapshot whose objects are all at hand, in a folder of ours."""
 
+    space: Workspace
     snapshot: Snapshot
     commits: Commits
     left_out: LeftOut
@@ -56,17 +57,15 @@ class Incoming:
                 )
         return found
 
-    def require_content(
-        self, repository: Repository, items: Collection[Item | None], rules: Rules
-    ) -> int:
+    def require_content(self, items: Collection[Item | None]) -> int:
         """Get these files' blobs, which a partial clone may lack, and return their size."""
         oids = [item.oid for item in items if item and not item.is_submodule]
         sizes = self.objects.sizes(set(oids))
         if missing := set(oids) - sizes.keys():
-            _fetch_missing(repository, self.objects, self.snapshot, missing, "file content")
+            _fetch_missing(self.space, self.objects, self.snapshot, missing, "file content")
             sizes = self.objects.sizes(set(oids))
         total = sum(sizes[oid] for oid in oids)
-        if total > rules.max_unpacked_bytes:
+        if total > self.space.rules.max_unpacked_bytes:
             raise damaged(self.snapshot, "its files are past the size limit")
         return total
 
@@ -95,20 +94,14 @@ def check_description(repository: Repository, snapshot: Snapshot) -> None:
             raise damaged(snapshot, f"{plain(name)} is no name for a branch")
 
 
-def unpack(
-    repository: Repository,
-    scratch: Path,
-    rules: Rules,
-    snapshot: Snapshot,
-    load: Load,
-    *also_reads: Path,
-) -> Incoming:
-    """Download a snapshot's packs into ``scratch``. Missing bases are fetched."""
+def unpack(space: Workspace, snapshot: Snapshot, load: Load, *also_reads: Path) -> Incoming:
+    """Download a snapshot's packs into the scratch folder. Missing bases are fetched."""
+    repository, scratch, rules = space.repository, space.folders.scratch, space.rules
     objects = ObjectFolder(scratch / "incoming", repository, *also_reads)
     git = objects.git.going_online()
     if missing := objects.missing(snapshot.bases):
         _fetch_branches(repository, objects, missing)
-        _fetch_missing(repository, objects, snapshot, missing, "commit")
+        _fetch_missing(space, objects, snapshot, missing, "commit")
     pack, room = scratch / "incoming.pack", rules.max_unpacked_bytes
     for pack_id in snapshot.chain:
         _download(snapshot, load(pack_id), pack, rules.max_object_bytes)
@@ -122,12 +115,12 @@ def unpack(
             "cat-file", "blob", f"{snapshot.tip}:left-out", max_bytes=_MAX_LISTING_BYTES
         )
         _unreferenced(git, snapshot.tip)  # Fails unless every object is there.
-    return Incoming(snapshot, commits, decode_left_out(names), objects, git)
+    return Incoming(space, snapshot, commits, decode_left_out(names), objects, git)
 
 
-def import_objects(repository: Repository, incoming: Incoming, scratch: Path) -> None:
+def import_objects(incoming: Incoming) -> None:
     """Give the repository the unpushed commits and the staged files. No ref names them yet."""
-    pack = scratch / "import.pack"
+    repository, pack = incoming.space.repository, incoming.space.folders.scratch / "import.pack"
     packs.write_pack(incoming.objects, _unreferenced(incoming.git, incoming.commits.staged), pack)
     packs.add_pack(repository.git, pack)
     if incoming.git.run("diff-tree", incoming.commits.staged, incoming.commits.intended, "--"):
@@ -191,17 +184,13 @@ def _fetch_branches(repository: Repository, objects: ObjectFolder, wanted: Colle
 
 
 def _fetch_missing(
-    repository: Repository,
-    objects: ObjectFolder,
-    snapshot: Snapshot,
-    wanted: Collection[str],
-    noun: str,
+    space: Workspace, objects: ObjectFolder, snapshot: Snapshot, wanted: Collection[str], noun: str
 ) -> None:
     """Ask each remote for objects by their ids."""
     missing, complaint = objects.missing(wanted), "it has no remote"
-    for remote in repository.remotes:
+    for remote in space.repository.remotes:
         if missing:
-            failure = _fetch(repository, remote, missing, negotiate=noun == "commit")
+            failure = _fetch(space.repository, remote, missing, negotiate=noun == "commit")
             complaint = f"{plain(remote)} didn't give it ({failure})"
             missing = objects.missing(missing)
     if missing:

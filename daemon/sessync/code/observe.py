@@ -10,27 +10,19 @@ from pathlib import Path
 from sessync.code import paths
 from sessync.code.disk import Disk, Entry, Kind, is_folder
 from sessync.code.errors import CodeError, GitError
-from sessync.code.folders import Folders
 from sessync.code.incoming import Difference, Incoming
 from sessync.code.plan import FOLDER, Files
 from sessync.code.repository import Item, Repository, edit_index
-from sessync.code.rules import Rules
 from sessync.code.state import hash_files
 
 LFS_POINTERS = {"lfs.skipdownloaderrors": "true"}
 """Content that the LFS server lacks is written as its pointer, and stops nothing."""
 
 
-def observe_files(
-    repository: Repository,
-    folders: Folders,
-    rules: Rules,
-    incoming: Incoming,
-    work: Mapping[bytes, Difference],
-) -> tuple[Files, Disk]:
+def observe_files(incoming: Incoming, work: Mapping[bytes, Difference]) -> tuple[Files, Disk]:
     """What is at the paths that differ, and a folder with the files that they should hold."""
-    disk = Disk(repository.top, repository.hash_name)
-    rendered = _render(repository, folders, rules, incoming, work)
+    space, repository, disk = incoming.space, incoming.space.repository, incoming.space.disk
+    rendered = _render(incoming, work)
     wanted = {path: _wanted(repository, rendered, path, new) for path, (_, new) in work.items()}
     above = {folder for path in work for folder in paths.parents(path)}
     found = {path: disk.look(path) for path in {*work, *above}}
@@ -47,9 +39,11 @@ def observe_files(
         wanted=wanted,
         found=found,
         inside={path: set(disk.inside(path)) for path in found if is_folder(found[path])},
-        saved=_saved(repository, folders, incoming, work, found),
+        saved=_saved(incoming, work, found),
         submodules=[path for path, (old, _) in work.items() if old and old.is_submodule],
-        reserved=repository.relative(*folders.roots, repository.git_dir, repository.common_dir),
+        reserved=repository.relative(
+            *space.folders.roots, repository.git_dir, repository.common_dir
+        ),
         in_use=_current_folder(repository),
         ignores_case=repository.is_on("core.ignorecase"),
     )
@@ -67,21 +61,15 @@ def _current_folder(repository: Repository) -> set[bytes]:
     return set()
 
 
-def _render(
-    repository: Repository,
-    folders: Folders,
-    rules: Rules,
-    incoming: Incoming,
-    work: Mapping[bytes, Difference],
-) -> Disk:
+def _render(incoming: Incoming, work: Mapping[bytes, Difference]) -> Disk:
     """Have git write the new files, with this host's line endings and filters."""
-    folder = folders.scratch / "files"
+    repository, folder = incoming.space.repository, incoming.space.folders.scratch / "files"
     folder.mkdir()
     items = {path: new for path, (_, new) in work.items() if new and not new.is_submodule}
-    size = incoming.require_content(repository, items.values(), rules)
+    size = incoming.require_content(items.values())
     if 2 * size > min(shutil.disk_usage(place).free for place in (folder, repository.top)):
         raise CodeError(f"Applying needs {2 * size / 1e6:.0f} MB of free space. Free some.")
-    git = incoming.git.with_index(folders.scratch / "files.index").with_settings(
+    git = incoming.git.with_index(folder.with_name("files.index")).with_settings(
         {
             **LFS_POINTERS,
             "lfs.storage": repository.config.get("lfs.storage", "lfs"),
@@ -119,11 +107,7 @@ def _wanted(repository: Repository, rendered: Disk, path: bytes, item: Item | No
 
 
 def _saved(
-    repository: Repository,
-    folders: Folders,
-    incoming: Incoming,
-    work: Mapping[bytes, Difference],
-    found: Mapping[bytes, Entry | None],
+    incoming: Incoming, work: Mapping[bytes, Difference], found: Mapping[bytes, Entry | None]
 ) -> set[bytes]:
     """The files that hold what the checkout's state says, by their content.
 
@@ -137,5 +121,5 @@ def _saved(
                 saved.add(path)
             else:
                 to_filter[path] = old
-    hashed = hash_files(repository, incoming.git, folders.scratch, to_filter, write=False)
+    hashed = hash_files(incoming.space, incoming.git, to_filter, write=False)
     return saved | {path for path, item in hashed.items() if item.oid == to_filter[path].oid}

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Iterator
 
-from sessync.text import plain
+from sessync.text import first_few, plain
 
 # HFS+ ignores these characters. NTFS ignores trailing dots and spaces, and a stream's name.
 _INVISIBLE = re.compile("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
@@ -57,6 +57,4 @@ def shown(path: bytes) -> str:
 
 def listed(paths: Collection[bytes]) -> str:
     """A few names for a message, as in ``a, b, c and 4 more``."""
-    first = sorted(paths)[:_NAMES_IN_A_MESSAGE]
-    more = len(paths) - len(first)
-    return ", ".join(map(shown, first)) + (f" and {more} more" if more else "")
+    return first_few([shown(path) for path in sorted(paths)], _NAMES_IN_A_MESSAGE)

@@ -10,7 +10,7 @@ from pathlib import Path
 from sessync.code import packs
 from sessync.code.errors import CodeError, GitError
 from sessync.code.folders import Folders, Last
-from sessync.code.repository import ObjectFolder, Repository, as_lines
+from sessync.code.repository import ObjectFolder, as_lines
 from sessync.code.rules import Rules
 from sessync.code.snapshot import (
     FORMAT,
@@ -24,6 +24,7 @@ from sessync.code.snapshot import (
 )
 from sessync.code.state import State, capture
 from sessync.code.status import BusyError, Status, read_status
+from sessync.code.workspace import Workspace
 from sessync.text import counted
 
 Store = Callable[[Snapshot, Path], object]
@@ -35,30 +36,28 @@ _MAX_DELTA_CANDIDATES = 8
 """Git looks for deltas in no more than ten commits."""
 
 
-def has_changed(repository: Repository, folders: Folders, rules: Rules) -> bool:
+def has_changed(space: Workspace) -> bool:
     try:
-        status = read_status(repository, folders, quick=True)
+        status = read_status(space.repository, space.folders, quick=True)
     except (BusyError, GitError):  # Saving tries harder, and says what is wrong.
         return True
-    seen = _seen(status, rules, folders.last())
-    return not seen or seen != folders.recall("seen", str)
+    seen = _seen(status, space.rules, space.folders.last())
+    return not seen or seen != space.folders.recall("seen", str)
 
 
-def save(
-    repository: Repository, folders: Folders, rules: Rules, store: Store, host: str, *, full: bool
-) -> Snapshot | None:
-    last = folders.last()
+def save(space: Workspace, store: Store, host: str, *, full: bool) -> Snapshot | None:
+    folders, last = space.folders, space.folders.last()
     try:
-        state, taken = _take(repository, folders, rules, last, host, full=full)
+        state, taken = _take(space, last, host, full=full)
     except GitError:  # A power cut may have torn the cache, or `git gc` taken what it builds on.
         folders.empty(folders.cache)
-        state, taken = _take(repository, folders, rules, last, host, full=full)
+        state, taken = _take(space, last, host, full=full)
     if taken:
         store(taken, folders.scratch / "pack")
         last = Last(taken, taken_here=True, work=state.commits.work, key=state.key)
         folders.set_last(last)
         keep_for_deltas(folders, state.objects, {item.oid for item in state.work.values() if item})
-    folders.remember("seen", _seen(state.status, rules, last))
+    folders.remember("seen", _seen(state.status, space.rules, last))
     unseen = (
         path for path, why in state.left_out.items() if why in (Reason.IGNORED, Reason.REPOSITORY)
     )
@@ -80,25 +79,19 @@ def _seen(status: Status, rules: Rules, last: Last | None) -> str:
 
 
 def _take(
-    repository: Repository,
-    folders: Folders,
-    rules: Rules,
-    last: Last | None,
-    host: str,
-    *,
-    full: bool,
+    space: Workspace, last: Last | None, host: str, *, full: bool
 ) -> tuple[State, Snapshot | None]:
-    state = capture(repository, folders, rules)
+    state = capture(space)
     if last and last.key == state.key and not full:
         return state, None
-    _require_portable(state, rules)
+    _require_portable(state, space.rules)
     if last and not full and _can_build_on(last.snapshot, state):
         with contextlib.suppress(GitError, packs.BadPackError):  # Its objects are no longer here.
-            delta = _write(repository, folders, rules, state, last, host, on=last.snapshot)
-            if not _is_chain_too_heavy(delta, rules):
+            delta = _write(space, state, last, host, on=last.snapshot)
+            if not _is_chain_too_heavy(delta, space.rules):
                 return state, delta
     try:
-        return state, _write(repository, folders, rules, state, last, host, on=None)
+        return state, _write(space, state, last, host, on=None)
     except packs.BadPackError as error:
         raise CodeError(
             f"Code isn't saved, as {error}. Push the commits, or raise the limit on a snapshot."
@@ -144,19 +137,13 @@ def _is_chain_too_heavy(delta: Snapshot, rules: Rules) -> bool:
 
 
 def _write(
-    repository: Repository,
-    folders: Folders,
-    rules: Rules,
-    state: State,
-    last: Last | None,
-    host: str,
-    *,
-    on: Snapshot | None,
+    space: Workspace, state: State, last: Last | None, host: str, *, on: Snapshot | None
 ) -> Snapshot:
     """Write the pack into the scratch folder, and describe it."""
+    folders, rules = space.folders, space.rules
     status, bases, pack = state.status, state.unpushed.bases, folders.scratch / "pack"
     readable = [state.objects.objects, *([folders.last_objects] if on else [])]
-    objects = ObjectFolder(folders.scratch / "packing", repository, *readable)
+    objects = ObjectFolder(folders.scratch / "packing", space.repository, *readable)
     had, like = list(bases), list(bases)
     if on:
         head = [on.mark.head] if on.mark.head else []

@@ -10,7 +10,6 @@ import shutil
 import stat
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
 import msgspec
 
@@ -19,9 +18,9 @@ from sessync.code.errors import GitError
 from sessync.code.folders import Folders
 from sessync.code.git import Git
 from sessync.code.repository import Edits, Item, ObjectFolder, Repository, as_lines, edit_index
-from sessync.code.rules import Rules
 from sessync.code.snapshot import Commits, LeftOut, Reason, encode_left_out
 from sessync.code.status import BusyError, Stat, Status, read_status
+from sessync.code.workspace import Workspace
 
 _LEAST_FILE_BYTES = 1000
 """What a file counts for at least, so that the limit on a snapshot bounds their number too."""
@@ -79,28 +78,29 @@ class State:
         return {*self.status.staged, *self.intended, *self.work, *behind}
 
 
-def capture(repository: Repository, folders: Folders, rules: Rules) -> State:
+def capture(space: Workspace) -> State:
     """The checkout's state. Its trees and commits last as long as ``folders.scratch``."""
     try:
-        return _capture(repository, folders, rules)
+        return _capture(space)
     except (BusyError, GitError):  # A file went away, or the index was replaced, just then.
-        folders.forget("index-copy")
-        return _capture(repository, folders, rules)
+        space.folders.forget("index-copy")
+        return _capture(space)
 
 
-def _capture(repository: Repository, folders: Folders, rules: Rules) -> State:
+def _capture(space: Workspace) -> State:
+    repository, folders = space.repository, space.folders
     status = read_status(repository, folders)
     blobs = ObjectFolder(folders.blobs, repository)
     objects = ObjectFolder(folders.scratch / "state", repository, blobs.objects)
     git = objects.git.with_index(folders.cache / "index")
     unpushed = _find_unpushed(repository, folders, git, status)
-    behind_staged, behind = _choose(repository, rules, objects, git, status, unpushed)
+    behind_staged, behind = _choose(space, objects, git, status, unpushed)
     staged = {path: item for path, item in status.staged.items() if path not in behind_staged}
     intended = {path: mode for path, mode in status.intended.items() if path not in behind}
     edited = {path: item for path, item in status.edited.items() if path not in behind}
     uncompressed = git.with_settings({"core.looseCompression": "0"})  # Only packs are sent.
     writing = uncompressed.with_variables(GIT_OBJECT_DIRECTORY=blobs.objects)
-    items = _store_files(repository, folders, blobs, writing, status, edited)
+    items = _store_files(space, blobs, writing, status, edited)
     work: Edits = {path: None for path in status.deleted if path not in behind_staged}
     work |= {path: item for path, item in items.items() if item != edited[path]}
     in_lfs = dict.fromkeys(unpushed.lfs_paths, Reason.LFS_COMMITTED)
@@ -138,23 +138,18 @@ def _find_unpushed(repository: Repository, folders: Folders, git: Git, status: S
 
 
 def _choose(
-    repository: Repository,
-    rules: Rules,
-    objects: ObjectFolder,
-    git: Git,
-    status: Status,
-    unpushed: Unpushed,
+    space: Workspace, objects: ObjectFolder, git: Git, status: Status, unpushed: Unpushed
 ) -> tuple[set[bytes], LeftOut]:
     """The changed paths that stay behind, and first those of them whose staged change does."""
     staged = {path: item for path, item in status.staged.items() if item and not item.is_submodule}
     blob_sizes = objects.sizes({item.oid for item in staged.values()})
     staged_sizes = {path: blob_sizes.get(item.oid, 0) for path, item in staged.items()}
-    in_lfs = _in_lfs(repository, git, {*staged, *status.edited})
+    in_lfs = _in_lfs(space.repository, git, {*staged, *status.edited})
     behind: LeftOut = dict.fromkeys(in_lfs, Reason.LFS)
     for path, item in staged.items():
         if item.oid not in blob_sizes:  # A partial clone never fetched it.
             behind[path] = Reason.UNREADABLE
-        elif staged_sizes[path] > rules.max_file_bytes:
+        elif staged_sizes[path] > space.rules.max_file_bytes:
             behind.setdefault(path, Reason.FILE_LIMIT)
         elif not paths.is_safe(path):
             behind[path] = Reason.NAME
@@ -166,7 +161,7 @@ def _choose(
             raise BusyError("Files kept going away while sessync read them. Try again.")
         if path in behind:
             continue
-        if reason := _objection(repository.top, rules, path, file, is_tracked=bool(in_index)):
+        if reason := _objection(space, path, file, is_tracked=bool(in_index)):
             behind[path] = reason
         else:
             sizes[path] = sizes.get(path, 0) + file.size
@@ -174,7 +169,7 @@ def _choose(
     def tracked_and_small_first(path: bytes) -> tuple[bool, int, bytes]:
         return path not in staged and not status.edited[path], sizes[path], path
 
-    room = rules.max_snapshot_bytes - unpushed.packed_bytes
+    room = space.rules.max_snapshot_bytes - unpushed.packed_bytes
     for path in sorted(sizes, key=tracked_and_small_first):
         if (size := max(sizes[path], _LEAST_FILE_BYTES)) <= room:
             room -= size
@@ -184,10 +179,8 @@ def _choose(
     return behind_staged, behind
 
 
-def _objection(
-    top: Path, rules: Rules, path: bytes, file: Stat, *, is_tracked: bool
-) -> Reason | None:
-    is_link = stat.S_ISLNK(file.mode)
+def _objection(space: Workspace, path: bytes, file: Stat, *, is_tracked: bool) -> Reason | None:
+    top, rules, is_link = space.repository.top, space.rules, stat.S_ISLNK(file.mode)
     if not paths.is_safe(path) or (is_link and path.lower().endswith(b".gitmodules")):
         return Reason.NAME
     if not is_link and not (
@@ -212,32 +205,27 @@ def _in_lfs(repository: Repository, git: Git, candidates: Collection[bytes]) -> 
 
 
 def _store_files(
-    repository: Repository,
-    folders: Folders,
-    blobs: ObjectFolder,
-    git: Git,
-    status: Status,
-    edited: Edits,
+    space: Workspace, blobs: ObjectFolder, git: Git, status: Status, edited: Edits
 ) -> dict[bytes, Item]:
     """Make a blob of each file. One that is as it was the last time isn't read again."""
-    known = folders.recall("hashed", dict[bytes, _Hashed]) or {}
+    known = space.folders.recall("hashed", dict[bytes, _Hashed]) or {}
     items = {
         path: hashed.item
         for path, hashed in known.items()
         if path in edited and (hashed.stat, hashed.in_index) == (status.stats[path], edited[path])
     }
     unknown = {path: item for path, item in edited.items() if path not in items}
-    items |= hash_files(repository, git, folders.scratch, unknown, write=False)
+    items |= hash_files(space, git, unknown, write=False)
     missing = set(blobs.missing({item.oid for item in items.values()}))
     unwritten = {path: edited[path] for path, item in items.items() if item.oid in missing}
-    items |= hash_files(repository, git, folders.scratch, unwritten, write=True)
+    items |= hash_files(space, git, unwritten, write=True)
     settled = {
         path: _Hashed(file, edited[path], item)
         for path, item in items.items()
         if (file := status.stats[path]) and file.was_settled_at(status.time_ns)
     }
-    folders.remember("hashed", settled)
-    _drop_other_blobs(folders, {item.oid for item in items.values()})
+    space.folders.remember("hashed", settled)
+    _drop_other_blobs(space.folders, {item.oid for item in items.values()})
     return items
 
 
@@ -250,12 +238,7 @@ def _drop_other_blobs(folders: Folders, current: set[str]) -> None:
 
 
 def hash_files(
-    repository: Repository,
-    git: Git,
-    scratch: Path,
-    files: Mapping[bytes, Item | None],
-    *,
-    write: bool,
+    space: Workspace, git: Git, files: Mapping[bytes, Item | None], *, write: bool
 ) -> dict[bytes, Item]:
     """What ``git add`` would make of each file, given the index's item for it.
 
@@ -263,11 +246,11 @@ def hash_files(
     """
     if not files:
         return {}
-    index = scratch / "few-files.index"
+    index = space.folders.scratch / "few-files.index"
     index.unlink(missing_ok=True)
     git = git.with_index(index).with_settings({"core.sparseCheckout": "false"})
     if tracked := {path: item for path, item in files.items() if item}:
-        edit_index(git, tracked, repository)
+        edit_index(git, tracked, space.repository)
     options = [] if write else ["--info-only"]
     git.run("update-index", "--add", *options, "-z", "--stdin", stdin=paths.joined(files))
     items = {}

@@ -20,6 +20,7 @@ from sessync.code.refs import RefChange
 from sessync.code.repository import Repository
 from sessync.code.snapshot import Snapshot
 from sessync.code.state import State
+from sessync.code.workspace import Workspace
 from sessync.system.files import make_durable, make_folder, write_file
 from sessync.text import plain
 
@@ -59,18 +60,16 @@ class Undo:
         return cls.newest(folders) if written and not (written[-1] / "finished").exists() else None
 
     @classmethod
-    def write(
-        cls, repository: Repository, folders: Folders, record: Record, here: State, old_index: Path
-    ) -> "Undo":
+    def write(cls, space: Workspace, record: Record, here: State, old_index: Path) -> "Undo":
         """Copy all that will change, durably."""
-        existing = _record_folders(folders)
-        folder = folders.records / str(int(existing[-1].name) + 1 if existing else 1)
+        repository, existing = space.repository, _record_folders(space.folders)
+        folder = space.folders.records / str(int(existing[-1].name) + 1 if existing else 1)
         for torn in existing:
             if not (torn / "record").exists():
                 shutil.rmtree(torn)
         make_folder(folder / "files")
         try:
-            _copy_files(repository, record.changes, folder / "files")
+            _copy_files(space, record.changes, folder / "files")
             index.copy_index(old_index, folder / "index")
             for shared in repository.git_dir.glob("sharedindex.*"):  # The rest of a split index.
                 index.copy_index(shared, folder / shared.name)
@@ -93,44 +92,43 @@ class Undo:
     def discard(self) -> None:
         _remove(self.folder)
 
-    def objection(self, repository: Repository) -> str:
+    def objection(self, space: Workspace) -> str:
         """What has happened since that undoing would lose, if anything."""
-        record = self.record
+        repository, record = space.repository, self.record
         if what := repository.under_way():
             return f"a {what} is under way"
         if moved := refs.moved_since(repository, record.refs):
             return moved
-        if edited := edited_since(Disk(repository.top, repository.hash_name), record.changes):
+        if edited := edited_since(space.disk, record.changes):
             return f"there are later edits to {paths.listed(edited)}"
         digest = index.read_listing(repository.git, repository.index).digest
         if digest not in (record.index_before, record.index_after):
             return "other changes have been staged"
         return ""
 
-    def run(self, repository: Repository, folders: Folders) -> None:
+    def run(self, space: Workspace) -> None:
         """Put everything back and drop the record. After a kill, it can be run again."""
-        with index.locked(repository, folders.records):
-            disk = Disk(repository.top, repository.hash_name)
-            disk.remove_unfinished(self.record.changes)
-            if objection := self.objection(repository):
+        with index.locked(space.repository, space.folders.records):
+            space.disk.remove_unfinished(self.record.changes)
+            if objection := self.objection(space):
                 raise RefusedError(
                     f"Undoing would lose work: {objection}. Nothing was changed. "
                     f"The files from before the apply are in {plain(str(self.folder / 'files'))}"
                 )
-            self._require_intact(repository)
+            self._require_intact(space.repository)
             (self.folder / "finished").unlink(missing_ok=True)
             make_durable(self.folder)
             try:
-                self.put_back(repository, folders, self.record.changes)
+                self.put_back(space, self.record.changes)
             except (CodeError, OSError) as error:
                 raise self.stopped("Undoing", error) from None
         self.discard()
 
-    def put_back(self, repository: Repository, folders: Folders, changes: list[Change]) -> None:
+    def put_back(self, space: Workspace, changes: list[Change]) -> None:
         """Put back these files, the index and the refs. The caller holds git's lock."""
+        repository, folders = space.repository, space.folders
         copies = Disk(self.folder / "files", repository.hash_name)
-        backwards = [change.reversed() for change in changes]
-        Disk(repository.top, repository.hash_name).change(backwards, copies, set())
+        space.disk.change([change.reversed() for change in changes], copies, set())
         if (self.folder / "staged.pack").exists():
             packs.add_pack(repository.git, self.folder / "staged.pack")
         if self.record.had_intentions:
@@ -199,12 +197,11 @@ def _is_copy(copies: Disk, change: Change) -> bool:
     return bool(found and change.before and found.oid == change.before.oid)
 
 
-def _copy_files(repository: Repository, changes: Collection[Change], folder: Path) -> None:
+def _copy_files(space: Workspace, changes: Collection[Change], folder: Path) -> None:
     copies = [Change(change.path, None, change.before) for change in _copied(changes)]
     above = {parent for copy in copies for parent in paths.parents(copy.path)}
     copies += [Change(path, None, Entry(Kind.FOLDER)) for path in above]
-    checkout = Disk(repository.top, repository.hash_name)
-    Disk(folder, repository.hash_name).change(copies, checkout, set())
+    Disk(folder, space.repository.hash_name).change(copies, space.disk, set())
 
 
 def _record_folders(folders: Folders) -> list[Path]:

@@ -7,11 +7,8 @@ from pathlib import Path
 
 from sessync.code import refs
 from sessync.code.errors import GitError
-from sessync.code.folders import Folders
 from sessync.code.incoming import Incoming, import_objects
 from sessync.code.observe import LFS_POINTERS
-from sessync.code.repository import Repository
-from sessync.code.rules import Rules
 from sessync.errors import UsageError
 from sessync.text import plain
 
@@ -23,9 +20,9 @@ def require_free(directory: Path) -> None:
         )
 
 
-def free_branch(repository: Repository, incoming: Incoming) -> str:
+def free_branch(incoming: Incoming) -> str:
     """The snapshot's branch if no checkout is on it and it may be moved, or else a new name."""
-    snapshot = incoming.snapshot
+    repository, snapshot = incoming.space.repository, incoming.snapshot
     if not snapshot.branch:
         return ""
     found = refs.observe(repository, incoming.git, snapshot, snapshot.branch, ())
@@ -39,15 +36,13 @@ def free_branch(repository: Repository, incoming: Incoming) -> str:
 
 
 @contextlib.contextmanager
-def added(
-    repository: Repository, folders: Folders, rules: Rules, incoming: Incoming, directory: Path
-) -> Iterator[None]:
+def added(incoming: Incoming, directory: Path) -> Iterator[None]:
     """Add a clean, detached worktree at the snapshot's commit. It goes again on an error."""
-    git = repository.git.going_online().with_settings(LFS_POINTERS)
+    git = incoming.space.repository.git.going_online().with_settings(LFS_POINTERS)
     start = incoming.snapshot.mark.head or incoming.commits.staged  # It must be some commit.
-    files = incoming.differences(repository.empty("tree"), start)
-    incoming.require_content(repository, [new for _, new in files.values()], rules)
-    import_objects(repository, incoming, folders.scratch)
+    files = incoming.differences(incoming.space.repository.empty("tree"), start)
+    incoming.require_content([new for _, new in files.values()])
+    import_objects(incoming)
     git.run("worktree", "add", "--quiet", "--detach", "--", directory, start)
     try:
         yield
