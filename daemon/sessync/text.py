@@ -28,7 +28,21 @@ def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
-def first_few(names: Sequence[str], most: int) -> str:
-    """As in ``a, b and 3 more``."""
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
+def first_few(names: Sequence[str], most: int, *, of: int | None = None) -> str:
+    """As in ``a, b and 3 more``. ``of`` is how many there are, if ``names`` are not all."""
+    more = (len(names) if of is None else of) - most
+    return ", ".join(names[:most]) + (f" and {more} more" if more > 0 else "")
+
+
+def first_lines(lines: Sequence[str], most: int) -> list[str]:
+    """Likewise, with one to a line."""
+    return [*lines[:most], *([f"and {len(lines) - most} more"] if lines[most:] else [])]
+
+
+def clip(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"{text[: limit - 1]}…"
+
+
+def short_id(session_id: str) -> str:
+    """The start of a uuid. An id that a program chose stays whole."""
+    return session_id[:8] if len(session_id) == 36 else session_id

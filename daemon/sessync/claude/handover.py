@@ -9,7 +9,8 @@ import msgspec
 from sessync.claude import entries
 from sessync.claude.conversation import Conversation
 from sessync.claude.markup import Form
-from sessync.claude.messages import Kind, Message, Part, PartKind, clip, one_line
+from sessync.claude.messages import Kind, Message, PartKind, one_line
+from sessync.text import clip, first_lines
 
 _EDITORS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
 _REQUEST_CHARS = 1500
@@ -53,8 +54,9 @@ def hand_over(
         for message in subagent.messages():
             edits.see(message)
     documents = [_head(path) for path in task_files] or [todos.encode(errors="replace")]
-    tasks = [task for document in documents for task in _open_tasks(document)]
-    return Handover(request, latest, _bounded(list(edits.files)), _bounded(tasks), answer)
+    tasks = [one_line(task) for document in documents for task in _open_tasks(document)]
+    files = first_lines(list(map(one_line, edits.files)), _LISTED)
+    return Handover(request, latest, files, first_lines(tasks, _LISTED), answer)
 
 
 def _is_request(message: Message) -> bool:
@@ -71,15 +73,12 @@ class _Edits:
 
     def see(self, message: Message) -> None:
         for part in message.parts:
-            self._see(part)
-
-    def _see(self, part: Part) -> None:
-        if part.tool in _EDITORS:
-            self._asked[part.call_id] = part.file
-        elif part.kind is PartKind.RESULT:
-            file = self._asked.pop(part.call_id, "")
-            if file and not part.failed:
-                self.files[file] = None
+            if part.tool in _EDITORS:
+                self._asked[part.call_id] = part.file
+            elif part.kind is PartKind.RESULT:
+                file = self._asked.pop(part.call_id, "")
+                if file and not part.failed:
+                    self.files[file] = None
 
 
 def _head(path: Path) -> bytes:
@@ -93,13 +92,6 @@ def _open_tasks(document: bytes) -> Iterator[str]:
     except ValueError:
         return
     for task in found if isinstance(found, list) else [found]:
-        if (subject := task.subject or task.content) and task.status not in (
-            "completed",
-            "deleted",
-        ):
+        subject = task.subject or task.content
+        if subject and task.status not in ("completed", "deleted"):
             yield f"{subject} (in progress)" if task.status == "in_progress" else subject
-
-
-def _bounded(items: list[str]) -> list[str]:
-    more = [f"and {len(items) - _LISTED} more"] if len(items) > _LISTED else []
-    return [*map(one_line, items[:_LISTED]), *more]

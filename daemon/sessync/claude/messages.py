@@ -11,6 +11,7 @@ import msgspec
 
 from sessync.claude import entries
 from sessync.claude.markup import TYPED, Form, Span, spans_of, unwrap_result
+from sessync.text import clip
 
 Fields = dict[str, Any]
 
@@ -181,10 +182,6 @@ def object_at(fields: Mapping[str, Any], name: str) -> Fields:
 def text_at(fields: Mapping[str, Any], name: str) -> str:
     value = fields.get(name)
     return value if isinstance(value, str) else ""
-
-
-def clip(text: str, limit: int) -> str:
-    return text if len(text) <= limit else f"{text[: limit - 1]}…"
 
 
 def one_line(text: str, limit: int = _GIST_CHARS) -> str:

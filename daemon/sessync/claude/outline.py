@@ -12,6 +12,7 @@ from typing import BinaryIO
 
 from sessync.claude import entries
 from sessync.claude.messages import Fields, blocks_of, fields_of, is_shown, object_at, text_at
+from sessync.text import first_few
 
 _LINKED_TYPES = ("user", "assistant", "system", "attachment", "progress")
 _BAD_LINES_KEPT = 1000
@@ -35,9 +36,7 @@ class BadLines:
         return self.count > 0
 
     def __str__(self) -> str:
-        named = ", ".join(map(str, self.numbers[:_BAD_LINES_NAMED]))
-        if self.count > _BAD_LINES_NAMED:
-            named += f" and {self.count - _BAD_LINES_NAMED} more"
+        named = first_few(list(map(str, self.numbers)), _BAD_LINES_NAMED, of=self.count)
         lines = f"line {named}" if self.count == 1 else f"lines {named}"
         return f"{lines} of the transcript can't be read. A restore still brings back every byte."
 

@@ -16,7 +16,7 @@ from sessync.store.forks import Side
 from sessync.store.tenants import tenant_of
 from sessync.sync.find import Query
 from sessync.sync.local.catalog_cache import CatalogCache
-from sessync.text import age, plain
+from sessync.text import age, plain, short_id
 
 _DEFAULT_ROWS = 50
 
@@ -108,7 +108,7 @@ def print_sessions(
 
 
 def _short_ids(ids: list[str]) -> list[str]:
-    short = [name[:8] if len(name) == 36 else name for name in ids]
+    short = list(map(short_id, ids))
     return short if len(set(short)) == len(set(ids)) else ids
 
 

@@ -18,7 +18,7 @@ from sessync.fulltext.refresh import Progress
 from sessync.fulltext.search import DEFAULT_LIMIT, SearchHit, search
 from sessync.store.history import SHORT_ID
 from sessync.sync.find import Query
-from sessync.text import counted, plain
+from sessync.text import counted, plain, short_id
 
 _SOURCES = {
     Source.TITLE: "Title",
@@ -28,8 +28,6 @@ _SOURCES = {
     Source.INPUT: "Tool",
     Source.RESULT: "Result",
 }
-_UUID_CHARS = 36
-_SHORT_UUID = 8
 _WORTH_A_NOTE = 20
 
 
@@ -138,7 +136,7 @@ def _print(hits: tuple[SearchHit, ...]) -> None:
             title = click.style(plain(one_line(hit.title, 80)) or "(no prompt)", bold=True)
             place = click.style(plain(hit.cwd or ""), dim=True)
             click.echo(
-                "\n" * bool(number) + f"{plain(_short(hit.session))}  {title}  {place}".rstrip()
+                "\n" * bool(number) + f"{plain(short_id(hit.session))}  {title}  {place}".rstrip()
             )
         speaker = hit.tool or _SOURCES[hit.source]
         when = f"{hit.time.astimezone():%Y-%m-%d %H:%M}"
@@ -168,7 +166,3 @@ def _command(verb: str, session: str, flags: list[str]) -> str:
     """Ids are whole, since ids that a program chose may all start alike."""
     words = [*flags, "--", session] if session.startswith("-") else [session, *flags]
     return plain(shlex.join(["sessync", verb, *words]))
-
-
-def _short(name: str) -> str:
-    return name[:_SHORT_UUID] if len(name) == _UUID_CHARS else name

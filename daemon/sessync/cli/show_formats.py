@@ -10,12 +10,12 @@ import msgspec
 
 from sessync.claude.conversation import Conversation
 from sessync.claude.markup import Form
-from sessync.claude.messages import Kind, Message, Part, PartKind, Standing, clip, one_line
+from sessync.claude.messages import Kind, Message, Part, PartKind, Standing, one_line
 from sessync.ops.view import Checkout, Subagent
 from sessync.store.history import SHORT_ID
 from sessync.sync.find import SessionInfo, moment_of
 from sessync.system.files import CHUNK_BYTES
-from sessync.text import counted, plain
+from sessync.text import clip, counted, plain
 
 _SPEAKERS = {
     Kind.PROMPT: "User",

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from sessync.store.forks import Side
-from sessync.text import age, plain
+from sessync.text import age, clip, plain
 
 _SHORTEST_PROMPT = 24
 
@@ -20,8 +20,7 @@ def side_lines(sides: Sequence[Side], *, indent: int = 0) -> list[str]:
     for name, time, side in zip(names, times, sides, strict=True):
         start, prompt = f"{name}  {time}  ", plain(side.last_prompt)
         room = max(width - indent - len(start) - 2, _SHORTEST_PROMPT)
-        prompt = prompt if len(prompt) <= room else f"{prompt[: room - 1]}…"
-        lines.append(start + (f'"{prompt}"' if prompt else "(no prompt)"))
+        lines.append(start + (f'"{clip(prompt, room)}"' if prompt else "(no prompt)"))
     return lines
 
 

@@ -14,14 +14,12 @@ from sessync.ops.status import Status, read_status
 from sessync.service import client
 from sessync.settings import Settings
 from sessync.sync.pull.places import not_followed
-from sessync.text import age, counted, plain
+from sessync.text import age, clip, counted, first_lines, plain, short_id
 
 _LISTED = 10
 _OF_A_PROJECT = 3
 _LABEL_WIDTH = 14
 _TITLE_CHARS = 50
-_UUID_CHARS = 36
-
 _Rows = Iterator[tuple[str, str]]
 
 
@@ -74,7 +72,7 @@ def _failing(status: Status) -> _Rows:
     for message, subjects in list(causes.items())[:_LISTED]:
         yield "Failing", message
         names = [_named(status, subject) or "the store" for subject in subjects]
-        yield from (("Failing", f"  {line}") for line in _first(names, _LISTED))
+        yield from (("Failing", f"  {line}") for line in first_lines(names, _LISTED))
     if len(causes) > _LISTED:
         yield "Failing", f"and {len(causes) - _LISTED} more, which --json lists"
 
@@ -84,7 +82,7 @@ def _unsent(status: Status, remedy: str = "") -> _Rows:
         sessions = counted(len(status.unsent), "session")
         yield "Unsent", f"{output.size(status.unsent_bytes)} in {sessions}"
         lines = [f"{_named(status, item.id)}  {output.size(item.bytes)}" for item in status.unsent]
-        yield from (("Unsent", f"  {line}") for line in _first(lines, _LISTED))
+        yield from (("Unsent", f"  {line}") for line in first_lines(lines, _LISTED))
     if status.unsent_memory:
         yield "Unsent", f"the memory of {counted(status.unsent_memory, 'project')}"
     if remedy and (status.unsent or status.unsent_memory):
@@ -94,10 +92,10 @@ def _unsent(status: Status, remedy: str = "") -> _Rows:
 def _forks(status: Status) -> _Rows:
     for session_id, sides in status.sides.items():
         yield "Forks", f"{_named(status, session_id)} has {len(sides)} sides here"
-        ids = [_short(side.id) for side in sides]
+        ids = [short_id(side.id) for side in sides]
         lines = side_lines(sides, indent=_LABEL_WIDTH + 4 + max(map(len, ids)))
         yield from (("Forks", f"  {name}  {line}") for name, line in zip(ids, lines, strict=True))
-        yield "Forks", f"  To choose: {settle_command(_short(session_id), sides)}"
+        yield "Forks", f"  To choose: {settle_command(short_id(session_id), sides)}"
 
 
 def _behind(status: Status) -> _Rows:
@@ -114,9 +112,9 @@ def _unplaced(status: Status) -> _Rows:
     for (project, host, reason), sessions in list(projects.items())[:_LISTED]:
         yield "No place", f"{counted(len(sessions), 'session')} from {project} on {host}"
         lines = [f"{_titled(s.id, s.title)}  {age(s.updated)}" for s in sessions]
-        yield from (("No place", f"  {line}") for line in _first(lines, _OF_A_PROJECT))
+        yield from (("No place", f"  {line}") for line in first_lines(lines, _OF_A_PROJECT))
         yield from [("No place", f"  {reason}")] if reason else []
-        restore = f"sessync restore {shlex.quote(_short(sessions[0].id))} --cwd ."
+        restore = f"sessync restore {shlex.quote(short_id(sessions[0].id))} --cwd ."
         yield "No place", f"  In its folder here, run: {restore}"
     if len(projects) > _LISTED:
         yield "No place", f"and those of {len(projects) - _LISTED} more, which --json lists"
@@ -147,7 +145,7 @@ def _standing(status: Status, running: bool, *, follows: bool) -> _Rows:
     width = max(map(len, (status.host, *list(status.hosts)[:_LISTED])))
     yield "Hosts", f"{status.host:<{width}}  this one"
     heard = [f"{name:<{width}}  last heard {age(time)}" for name, time in status.hosts.items()]
-    yield from (("Hosts", line) for line in _first(heard, _LISTED))
+    yield from (("Hosts", line) for line in first_lines(heard, _LISTED))
 
 
 def _named(status: Status, subject: str) -> str:
@@ -155,13 +153,5 @@ def _named(status: Status, subject: str) -> str:
 
 
 def _titled(session_id: str, title: str) -> str:
-    title = title if len(title) <= _TITLE_CHARS else f"{title[: _TITLE_CHARS - 1]}…"
-    return f'{_short(session_id)} "{title}"' if title else _short(session_id)
-
-
-def _short(session_id: str) -> str:
-    return session_id[:8] if len(session_id) == _UUID_CHARS else session_id
-
-
-def _first(lines: list[str], limit: int) -> list[str]:
-    return [*lines[:limit], *([f"and {len(lines) - limit} more"] if lines[limit:] else [])]
+    title = clip(title, _TITLE_CHARS)
+    return f'{short_id(session_id)} "{title}"' if title else short_id(session_id)

@@ -18,7 +18,7 @@ import msgspec
 from sessync.code import paths
 from sessync.code.errors import CodeError
 from sessync.errors import DamagedError
-from sessync.text import age, counted, plain
+from sessync.text import age, counted, first_few, plain
 
 FORMAT = 1
 MAX_CHAIN = 64
@@ -95,8 +95,7 @@ class Names(msgspec.Struct, frozen=True):
         return cls(len(named), tuple(first))
 
     def __str__(self) -> str:
-        more = self.count - len(self.first)
-        return plain(", ".join(self.first)) + (f" and {more} more" if more > 0 else "")
+        return plain(first_few(self.first, len(self.first), of=self.count))
 
 
 class Mark(msgspec.Struct, frozen=True):

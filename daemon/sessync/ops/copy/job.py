@@ -14,6 +14,7 @@ from sessync.ops.copy.ledger import Ledger
 from sessync.ops.copy.renames import Renames
 from sessync.store.store import Store
 from sessync.sync.local.host import Host
+from sessync.text import first_few
 
 _NAMED = 3
 
@@ -146,9 +147,8 @@ class Job:
     def report(self) -> Report:
         self._report.notes = []
         for note in filter(self._notes.__contains__, Note):
-            more = self._notes[note] - _NAMED
-            rest = f" and {more} more" if more > 0 else ""
-            self._report.notes.append(f"{note.value}: {', '.join(self._named[note])}{rest}.")
+            named = first_few(self._named[note], _NAMED, of=self._notes[note])
+            self._report.notes.append(f"{note.value}: {named}.")
         return self._report
 
 

@@ -8,13 +8,13 @@ import msgspec
 
 from sessync.claude.entries import encode
 from sessync.claude.files import TRANSCRIPT
+from sessync.claude.side_files import meta_of
 from sessync.claude.summary import Summarizer
 from sessync.errors import UsageError
 from sessync.ops.session_store.access import Access
 from sessync.ops.session_store.branch_index import BranchIndex
 from sessync.ops.session_store.contents import METADATA, lines_of
 from sessync.ops.session_store.dialect import Entry
-from sessync.ops.session_store.subpaths import meta_of
 from sessync.remap import paths
 from sessync.remap.origin import Origin, arrive, describe
 from sessync.store.commit import Record

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field, replace
 
 from sessync.claude.entries import encode, load, tag_line, title_line
 from sessync.claude.files import TRANSCRIPT
+from sessync.claude.side_files import meta_of
 from sessync.ops.session_store.dialect import Entry
-from sessync.ops.session_store.subpaths import LINES, meta_of, path_of, subpath_of
+from sessync.ops.session_store.subpaths import LINES, path_of, subpath_of
 from sessync.remap.origin import Origin
 from sessync.store.branches import Branch, own_part
 from sessync.store.checkout import checked_out

@@ -33,10 +33,6 @@ def path_of(subpath: str | None) -> str:
     return f"session/{subpath}{LINES}"
 
 
-def meta_of(path: str) -> str:
-    return path.removesuffix(LINES) + META
-
-
 def subpath_of(path: str) -> str | None:
     """The subpath that a file of entries or metadata belongs to. ``None`` for any other file."""
     match = re.fullmatch(r"session/(.+?)(\.jsonl|\.meta\.json)", path)

@@ -13,6 +13,7 @@ from sessync.errors import SessyncError
 from sessync.system.process_tree import Member, ProcessTree, is_in_the_foreground
 from sessync.system.signals import SignalQueue
 from sessync.system.threads import spawn
+from sessync.text import first_few
 
 T = TypeVar("T")
 
@@ -161,5 +162,4 @@ class Child:
 
 
 def _names(members: Sequence[Member]) -> str:
-    named = [f"{member.name} (pid {member.pid})" for member in members[:5]]
-    return ", ".join(named) + (f" and {len(members) - 5} more" if len(members) > 5 else "")
+    return first_few([f"{member.name} (pid {member.pid})" for member in members], 5)
