@@ -108,14 +108,14 @@ def test_an_unchanged_tree_costs_no_request_and_a_line_little(world, one):
 
 def test_a_pulled_session_saves_nothing_and_an_edit_after_applying_goes_back(world, one, two):
     before = stored(world)
-    assert "is waiting" in take(two, choice=None)
+    assert "is waiting" in take(two, choice=False)
     send(two)
     assert (stored(world), two.clone.read("README")) == (before, "read me\n")
     assert "Code from a" in read_status(two.host).warnings[0]
 
     take(two)
     assert not read_status(two.host).warnings
-    assert take(two, choice=None) == take(one, choice=None) == ""
+    assert take(two, choice=False) == take(one, choice=False) == ""
     two.clone.write({"README": "by hand\n"})
     send(two)
     shutil.rmtree(one.settings.home / ".local")  # Its undo records, and what it last saved.
@@ -150,7 +150,7 @@ def test_each_side_of_a_fork_brings_its_own_code(one, two, join, repos):
     request = Request(third.host.locator(), str(third.project))
     restored = restore_one(third.host, request, sibling, None, "")
 
-    assert "Code from a" in bring(third.host, restored, None)[0]
+    assert "Code from a" in bring(third.host, restored, False)[0]
     assert not pulling.look_for_waiting(third.host, SESSION)
     checkout = open_checkout(third.host, str(third.project))
     assert pulling.offers_for(third.host, checkout, str(third.project))[0].snapshot.host == "a"
@@ -165,10 +165,10 @@ def test_a_clean_snapshot_that_git_has_passed_is_not_offered(one, two):
     one.clone.commit()
     one.clone.git("push", "--quiet")
     send(one)
-    assert "is waiting" in take(two, choice=None)
+    assert "is waiting" in take(two, choice=False)
     two.clone.git("pull", "--quiet")
     head = two.clone.commit({"more": ""})
-    assert take(two, choice=None) == ""
+    assert take(two, choice=False) == ""
     take(two, is_job=True)
     assert two.clone.git("rev-parse", "HEAD") == head
 
@@ -176,14 +176,14 @@ def test_a_clean_snapshot_that_git_has_passed_is_not_offered(one, two):
 def test_always_applies_unasked_and_a_refusal_lets_claude_start(join, one, b):
     two = join(b, code_apply="always")
     b.write({"README": "mine\n"})
-    assert "--worktree" in take(two, choice=None, may_ask=True)
+    assert "--worktree" in take(two, choice=None)
     with pytest.raises(InTheWayError):
         take(two, dry_run=True)
     b.git("checkout", "README")
-    for options in ({"choice": None}, {"choice": False, "may_ask": True}, {"dry_run": True}):
+    for options in ({"choice": False}, {"dry_run": True}):
         take(two, **options)
         assert b.read("README") == "read me\n"
-    take(two, choice=None, may_ask=True)
+    take(two, choice=None)
     assert b.read("README") == "first edit\n"
 
 

@@ -10,7 +10,7 @@ from sessync.ops import refs
 from sessync.ops.check import check
 from sessync.ops.delete import delete, inactive, prune
 from sessync.ops.ref_job import RefJob
-from sessync.ops.selection import Choice, select
+from sessync.ops.selection import select
 from sessync.store.refs import move_ref, read_ref
 from sessync.sync.find import Query, list_sessions
 from sessync.sync.push.flush import flush
@@ -81,7 +81,7 @@ def test_it_goes_with_each_session_that_no_other_ref_names(world):
     run(a, "two", session=SECOND, fresh=True)
     run(a, "three", session=THIRD, fresh=True)
     move_ref(a.host.store, "other", SECOND, read_ref(a.host.store, "pr-1")[0].scope, [])
-    named = select(a.host, Query(), Choice(ref="pr-1"))[0]
+    named = select(a.host, Query(), None, "pr-1", sized=False, by_size=False)[0]
     assert [(card.id, card.ref) for card in named] == [(THIRD, "pr-1"), (SECOND, ""), (SESSION, "")]
     assert refs.plan_ending(a.host.store, "pr-1").shared == [SECOND]
 

@@ -12,7 +12,7 @@ from sessync.backends.keys import Key
 from sessync.errors import SessyncError, StoreUnavailableError, UsageError
 from sessync.ops.check import check
 from sessync.ops.delete import delete_tenant, sessions_of_tenant
-from sessync.ops.selection import Choice, select
+from sessync.ops.selection import select
 from sessync.ops.session_store import connection
 from sessync.ops.status import read_status
 from sessync.ops.usage import usage
@@ -179,7 +179,7 @@ async def test_a_tenants_transcript_is_neither_mirrored_nor_followed_but_can_be_
     a.ask("support looks at it")
     a.sync()
     assert world.forks() == [["secret", "support looks at it"]]
-    assert len(select(a.host, Query(), Choice(tenant="acme"))[0]) == 1
+    assert len(select(a.host, Query(), "acme", None, sized=False, by_size=False)[0]) == 1
     erase(a.host, "acme")
     assert data_left(world) == []
 

@@ -9,10 +9,10 @@ import click
 
 from sessync import __version__
 from sessync.backends.s3 import crt
+from sessync.cli import output
 from sessync.cli.options import store_options
 from sessync.errors import SessyncError
 from sessync.system import interrupts
-from sessync.text import plain
 
 # Listed here so that --help imports none of them. Each is `command` in the module of its name.
 _SECTIONS = {
@@ -106,9 +106,7 @@ def main() -> None:
         _run()
     except SystemExit as ending:
         if interrupts.stop_repeating():
-            from sessync.service.threads import exit_now
-
-            exit_now(ending.code if isinstance(ending.code, int) else 1)
+            output.exit_now(ending.code if isinstance(ending.code, int) else 1)
         gc.freeze()  # Collecting what is about to go anyway is a tenth of a short command.
         raise
 
@@ -124,5 +122,5 @@ def _run() -> None:
 
 
 def _fail(message: str, status: int) -> None:
-    click.echo(f"sessync: {plain(message, lines=True)}", err=True)
+    output.say(f"sessync: {message}")
     sys.exit(status)

@@ -12,7 +12,6 @@ from sessync.cli import options, output
 from sessync.config import parse_rule
 from sessync.errors import SessyncError, UsageError
 from sessync.service.daemon.runtime import Options
-from sessync.service.threads import exit_now
 from sessync.settings import Settings
 from sessync.sync.local.batch import catch_expected
 
@@ -24,14 +23,7 @@ from sessync.sync.local.batch import catch_expected
 @options.text("--cwd", "DIR", "With --ref: the agent's directory.")
 @options.map_option
 @click.option("--force", is_flag=True, help="With --ref: restore even if Claude may be running.")
-@click.option(
-    "--flush-deadline",
-    metavar="SECONDS",
-    type=click.FloatRange(0, 86400, min_open=True),
-    default=Options().flush_deadline,
-    show_default=True,
-    help="How long the final flush may try.",
-)
+@options.flush_deadline_option
 @options.store_options
 def command(
     no_follow: bool,
@@ -77,7 +69,7 @@ def command(
 
     if error := catch_expected(serve):
         _report(error)
-    exit_now(error.exit_code if error else 0)
+    output.exit_now(error.exit_code if error else 0)
 
 
 def _report(error: SessyncError) -> None:

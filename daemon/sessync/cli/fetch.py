@@ -6,10 +6,9 @@ A person waits for it, so it imports little until it knows that no daemon will d
 import contextlib
 import dataclasses
 import os
-import sys
 from concurrent.futures import Future
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -19,6 +18,10 @@ from sessync.errors import SessionLiveError, SessyncError
 from sessync.service import client
 from sessync.settings import Settings
 from sessync.system.threads import spawn
+
+if TYPE_CHECKING:
+    from sessync.ops.fetch import Fetched
+    from sessync.sync.local.host import Host
 
 _INTERRUPTED = 130
 _STALE = "Claude starts with this host's copy, which may be behind."
@@ -36,8 +39,8 @@ def command(args: tuple[str, ...], terminal: bool, code: bool | None) -> None:
         if wanted := given.wanted(options.current_dir(), in_terminal=terminal):
             _prepare(options.settings(), wanted, code)
     except (KeyboardInterrupt, click.Abort):
-        _exit(_INTERRUPTED)
-    _exit(0)
+        output.exit_now(_INTERRUPTED)
+    output.exit_now(0)
 
 
 def _prepare(settings: Settings, wanted: Wanted, code: bool | None) -> None:
@@ -92,15 +95,11 @@ def _has_keyboard(wanted: Wanted) -> bool:
 
 def _bring_code(settings: Settings, wanted: Wanted, code: bool | None) -> list[str]:
     from sessync.cli import code_offer
-    from sessync.ops.fetch import fetch_for_shell
-    from sessync.service.threads import explained
-    from sessync.sync.local.host import Host
 
-    host = Host(dataclasses.replace(settings, may_prompt=False))
     # The session is here by now. This tells where it is, and where it was last written.
-    fetched = explained(lambda: fetch_for_shell(host, wanted))
+    host, fetched = _fetch_here(settings, wanted)
     for result in fetched.restored:
-        return code_offer.bring(host, result, code, may_ask=True, start=wanted.cwd)
+        return code_offer.bring(host, result, code, start=wanted.cwd)
     return []
 
 
@@ -125,15 +124,13 @@ def _fetch(settings: Settings, wanted: Wanted) -> dict[str, Any]:
         body, patience = dataclasses.asdict(wanted), 2 * settings.fetch_seconds
         if reply := client.call(settings, "POST", "/v1/fetch", body, patience):
             return reply
+    return _fetch_here(settings, wanted)[1].as_json()
+
+
+def _fetch_here(settings: Settings, wanted: Wanted) -> "tuple[Host, Fetched]":
     from sessync.ops.fetch import fetch_for_shell
     from sessync.service.threads import explained
     from sessync.sync.local.host import Host
 
     host = Host(dataclasses.replace(settings, may_prompt=False))
-    return explained(lambda: fetch_for_shell(host, wanted)).as_json()
-
-
-def _exit(status: int) -> NoReturn:
-    """A request that ran out of time would hold up an ordinary exit."""
-    sys.stdout.flush()
-    os._exit(status)
+    return host, explained(lambda: fetch_for_shell(host, wanted))

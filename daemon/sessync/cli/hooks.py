@@ -1,6 +1,5 @@
 """``sessync hooks``, and the entry points that the installed hooks call."""
 
-import os
 import sys
 
 import click
@@ -26,11 +25,7 @@ def install(dry_run: bool) -> None:
     They flush after each turn, catch a window up when its session has gone on elsewhere, and say
     inside Claude what is wrong. Options given here, such as --config, are given to the hooks too.
     """
-    from sessync.backends.keys import given_key
-
-    settings = options.settings()
-    given_key(settings)  # A key typed in place of its file's path must not reach settings.json.
-    file = SettingsFile(settings.claude_dir)
+    file = SettingsFile(options.settings_to_record().claude_dir)
     line = hook_command(options.executable(), options.flag_words())
     if (data := file.with_command(line)) is None:
         output.say(f"The hooks are already in {file.path}.")
@@ -66,7 +61,7 @@ def handle() -> None:
     flusher = [options.executable(), "hooks", "flush", *flags]
     if reply := hooks.answer(sys.stdin.buffer.read(), options.settings, flusher):
         output.print_json(reply)
-    os._exit(0)  # A request that ran out of time would hold up an ordinary exit.
+    output.exit_now(0)
 
 
 @command.command("flush", hidden=True)

@@ -120,8 +120,8 @@ def _set_up(host: Host, plan: Plan) -> None:
 
 
 def _write_config(settings: Settings, plan: Plan) -> None:
-    init.write_config(settings, plan)
     if plan.changes:
+        init.write_config(settings, plan.changes)
         output.say(f"Set {', '.join(plan.changes)} in {settings.config_file}.")
 
 

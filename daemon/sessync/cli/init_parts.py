@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import click
 
 from sessync.claude.hook_settings import EVENTS, SettingsFile
-from sessync.cli import hooks, options, output, service, shell_init
+from sessync.cli import hooks, output, service, shell_init
 from sessync.errors import SessyncError, UsageError
 from sessync.ops import init
 from sessync.service.setup import shell
@@ -75,7 +75,7 @@ def _parts(settings: Settings, *, is_changed: bool, dry_run: bool) -> Iterator[_
 
     def save_code() -> None:
         if not dry_run:
-            init.save_code(settings)
+            init.write_config(settings, {"code": "true"})
         output.say(f"{'Would set' if dry_run else 'Set'} `code: true` in {settings.config_file}.")
 
     yield _Part(
@@ -104,7 +104,7 @@ def _parts(settings: Settings, *, is_changed: bool, dry_run: bool) -> Iterator[_
     def install_function() -> None:
         if name is None:
             raise UsageError(unknown)
-        shell_init.install_function(name, options.flag_words(), dry_run=dry_run)
+        shell_init.install_function(name, dry_run=dry_run)
 
     yield _Part(
         "shell",

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 import click
 import msgspec
@@ -9,12 +10,12 @@ import msgspec
 from sessync.cli import options, output
 from sessync.cli.sides import settle_command, side_lines
 from sessync.cli.times import moment
-from sessync.ops.selection import Choice, described, select
+from sessync.ops.selection import select
 from sessync.remap import paths
 from sessync.store.catalog import Card
 from sessync.store.forks import Side
 from sessync.store.tenants import tenant_of
-from sessync.sync.find import Query
+from sessync.sync.find import Query, SessionInfo
 from sessync.sync.local.catalog_cache import CatalogCache
 from sessync.text import age, plain, short_id
 
@@ -35,43 +36,32 @@ _DEFAULT_ROWS = 50
 @click.option("--limit", type=click.IntRange(min=0), metavar="N", help="At most this many.")
 @click.option("--offset", type=click.IntRange(min=0), default=0, metavar="N", help="Skip these.")
 @click.option("--tag", metavar="TAG", help="Only those with this tag.")
-@click.option("--host", "host_name", metavar="NAME", help="Only those last written there.")
+@click.option("--host", metavar="NAME", help="Only those last written there.")
 @click.option("--since", metavar="WHEN", callback=moment, help="An age such as 7d, or a date.")
 @click.option("--search", metavar="TEXT", help="Text in the title or the first prompt.")
 @options.json_option
 @options.store_options
 def command(
-    cwd: str | None,
-    tenant: str | None,
-    ref: str | None,
-    with_sizes: bool,
-    sort: str,
-    limit: int | None,
-    offset: int,
-    tag: str | None,
-    host_name: str | None,
-    since: float | None,
-    search: str | None,
-    as_json: bool,
+    tenant: str | None, ref: str | None, with_sizes: bool, sort: str, as_json: bool, **filters: Any
 ) -> None:
     """List stored sessions, newest first.
 
     A terminal shows 50 unless --limit says otherwise.
     """
-    is_capped = limit is None and not as_json and sys.stdout.isatty()
-    limit = _DEFAULT_ROWS if is_capped else limit
-    query = Query(cwd, (), limit, offset, tag, host_name, since, search)
-    choice = Choice(tenant=tenant, ref=ref, with_sizes=with_sizes, largest_first=sort == "size")
+    is_capped = filters["limit"] is None and not as_json and sys.stdout.isatty()
+    query = Query(**filters | ({"limit": _DEFAULT_ROWS} if is_capped else {}))
     host = options.open_host(expects_store=True)
-    cards, sizes = select(host, query, choice)
+    cards, sizes = select(host, query, tenant, ref, sized=with_sizes, by_size=sort == "size")
     forks = CatalogCache(host).forks_of(cards)
     if as_json:
-        rows = zip(msgspec.to_builtins(described(cards, sizes)), forks, strict=True)
-        output.print_json([row | {"sides": sides} for row, sides in rows])
+        rows = msgspec.to_builtins([SessionInfo.of(card) for card in cards])
+        for row, size in zip(rows, sizes, strict=False):
+            row["bytes"] = size
+        output.print_json([row | {"sides": sides} for row, sides in zip(rows, forks, strict=True)])
     elif cards:
-        print_sessions(cards, sizes=sizes or (), forks=forks)
-        if is_capped and len(cards) == limit:
-            output.say(f"These are the first {limit}. --limit and --offset show more.")
+        print_sessions(cards, sizes=sizes, forks=forks)
+        if is_capped and len(cards) == query.limit:
+            output.say(f"These are the first {query.limit}. --limit and --offset show more.")
     else:
         output.say("No stored session matches. `sessync sync` uploads this host's.")
 

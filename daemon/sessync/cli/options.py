@@ -38,6 +38,14 @@ code_option = click.option(
     default=None,
     help="Apply the session's code to its checkout, or don't, without being asked.",
 )
+flush_deadline_option = click.option(
+    "--flush-deadline",
+    metavar="SECONDS",
+    type=click.FloatRange(0, 86400, min_open=True),
+    default=25,
+    show_default=True,
+    help="How long the final flush may try.",
+)
 map_option = click.option(
     "--map", "maps", metavar="FROM=TO", multiple=True, help="A path on another host, and here."
 )
@@ -84,8 +92,16 @@ def settings(*, config_may_be_missing: bool = False) -> "Settings":
     return load_settings(**flags, config_may_be_missing=config_may_be_missing)
 
 
-def repeated_flags() -> dict[str, str]:
-    """The shared options that were given, by flag, with paths that hold in any directory."""
+def settings_to_record() -> "Settings":
+    """For a command that writes its flags to a file. It refuses a key given as its file's path."""
+    from sessync.backends.keys import given_key
+
+    given_key(chosen := settings())
+    return chosen
+
+
+def _repeated_flags() -> dict[str, str]:
+    """By flag, with paths that hold in any directory."""
     chosen = settings()
     names = ("store", "claude_dir", "key_file")
     paths = {"config": chosen.config_file} | {name: getattr(chosen, name) for name in names}
@@ -94,8 +110,14 @@ def repeated_flags() -> dict[str, str]:
 
 
 def flag_words() -> list[str]:
-    """``repeated_flags``, as arguments for a later run of sessync."""
-    return [f"{flag}={value}" for flag, value in repeated_flags().items()]
+    """The shared options that were given, as arguments for a later run of sessync."""
+    return [f"{flag}={value}" for flag, value in _repeated_flags().items()]
+
+
+def store_flags() -> list[str]:
+    """Those that a command which is offered to a person needs, to mean the same store."""
+    given = _repeated_flags().items()
+    return [word for pair in given if not pair[0].startswith("--log-") for word in pair]
 
 
 def executable() -> str:

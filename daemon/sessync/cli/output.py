@@ -1,10 +1,11 @@
 """Printing for people and for programs. Results go to stdout, all else to stderr."""
 
 import contextlib
+import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 import click
 
@@ -20,6 +21,14 @@ def say(message: str) -> None:
 
 def warn(message: str) -> None:
     say(f"warning: {message}")
+
+
+def exit_now(status: int) -> NoReturn:
+    """Exit without waiting for thread pools, in which a request may hang for minutes."""
+    for stream in filter(None, (sys.stdout, sys.stderr)):  # One that was closed is None.
+        with contextlib.suppress(OSError):
+            stream.flush()
+    os._exit(status)
 
 
 def print_json(value: object) -> None:

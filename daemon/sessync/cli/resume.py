@@ -155,8 +155,8 @@ class _Start:
         self._said += [*news_of(result), *result.warnings]
         for warning in command_line.task_warnings() if result.changed else ():
             self.warn(warning)
-        self._said += code_offer.bring(host, result, code, may_ask=True, session=code_of)
-        return Resumable.of(result)
+        self._said += code_offer.bring(host, result, code, session=code_of)
+        return Resumable(result.id, result.cwd, Path(result.transcript))
 
     def _local(self, text: str, request: Request, error: SessyncError) -> Resumable:
         """This host's copy of a session that the store didn't give."""

@@ -12,7 +12,6 @@ from sessync.errors import SessyncError, StoreUnavailableError, UsageError
 from sessync.service.agent import command_line
 from sessync.service.agent.child import Child, Ended
 from sessync.service.agent.run import Job, Start
-from sessync.service.threads import exit_now
 
 
 @click.command("run", context_settings={"allow_interspersed_args": False})
@@ -22,14 +21,7 @@ from sessync.service.threads import exit_now
 @options.map_option
 @click.option("--force", is_flag=True, help="Go on where it can't be known if Claude is running.")
 @code_offer.flag
-@click.option(
-    "--flush-deadline",
-    type=click.FloatRange(0, 86400, min_open=True),
-    default=25,
-    show_default=True,
-    metavar="SECONDS",
-    help="How long the final flush may try.",
-)
+@options.flush_deadline_option
 @options.store_options
 def command(
     argv: tuple[str, ...],
@@ -70,8 +62,8 @@ def command(
         ended = child.run(job.arguments(hook), job.environment())
     except SessyncError as error:
         _say(str(error))
-        exit_now(error.exit_code)
-    exit_now(_finish(job, ended, ref))
+        output.exit_now(error.exit_code)
+    output.exit_now(_finish(job, ended, ref))
 
 
 def _finish(job: Job, ended: Ended, ref: str | None) -> int:

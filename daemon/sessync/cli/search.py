@@ -4,6 +4,7 @@ import contextlib
 import shlex
 import sys
 from collections.abc import Iterator
+from typing import Any
 
 import click
 
@@ -38,8 +39,8 @@ _WORTH_A_NOTE = 20
 @options.text("--tenant", "NAME", "Only in this tenant's.")
 @options.text("--ref", "NAME", "Only in those written under this ref.")
 @click.option("--tag", metavar="TAG", help="Only in sessions with this tag.")
-@click.option("--search", "about", metavar="TEXT", help="Only in those with this in the title.")
-@click.option("--host", "host_name", metavar="NAME", help="Only what was written there.")
+@click.option("--search", metavar="TEXT", help="Only in those with this in the title.")
+@click.option("--host", metavar="NAME", help="Only what was written there.")
 @click.option("--since", metavar="WHEN", callback=moment, help="An age such as 7d, or a date.")
 @click.option(
     "--limit",
@@ -57,18 +58,12 @@ _WORTH_A_NOTE = 20
 def command(
     words: tuple[str, ...],
     results: bool,
-    cwd: str | None,
     tenant: str | None,
     ref: str | None,
-    tag: str | None,
-    about: str | None,
-    host_name: str | None,
-    since: float | None,
-    limit: int,
-    offset: int,
     offline: bool,
     drop_index: bool,
     as_json: bool,
+    **filters: Any,
 ) -> None:
     """Find text in the prompts, answers, titles and tool calls of all stored sessions.
 
@@ -82,12 +77,11 @@ def command(
         file = index.file_of(host)
         output.say(f"Removed {file.path}." if file.remove() else "This host has no index.")
         return
-    query = Query(cwd, (), limit, offset, tag, host_name, since, about)
     with _progress() as on_progress:
         found = search(
             host,
             " ".join(words),
-            query,
+            Query(**filters),
             results=results,
             offline=offline,
             tenant=tenant,
@@ -105,7 +99,8 @@ def command(
             "Nothing matches." + ("" if results else " --results also looks in tools' output.")
         )
     if found.has_more:
-        output.say(f"There are more. --offset {offset + limit} goes on, and --limit shows more.")
+        end = filters["offset"] + filters["limit"]
+        output.say(f"There are more. --offset {end} goes on, and --limit shows more.")
 
 
 @contextlib.contextmanager
@@ -129,8 +124,7 @@ def _progress() -> Iterator[Progress]:
 
 def _print(hits: tuple[SearchHit, ...]) -> None:
     """Hits that follow one another in a session share its heading."""
-    given = options.repeated_flags().items()
-    flags = [word for pair in given if not pair[0].startswith("--log-") for word in pair]
+    flags = options.store_flags()
     for number, hit in enumerate(hits):
         if not number or hit.session != hits[number - 1].session:
             title = click.style(plain(one_line(hit.title, 80)) or "(no prompt)", bold=True)

@@ -4,7 +4,6 @@ import os
 
 import click
 
-from sessync.backends.keys import given_key
 from sessync.cli import options, output
 from sessync.service.loop.denied_folders import DENIED
 from sessync.service.setup.confirm import confirm, require_no_other_daemon
@@ -39,8 +38,7 @@ def install(dry_run: bool) -> None:
     Choices made here by flag or variable, such as --store, are written into it, and so are PATH,
     proxies and CA bundles. Secrets are not.
     """
-    settings = options.settings()
-    given_key(settings)  # A key typed in place of its file's path must not reach the unit.
+    settings = options.settings_to_record()
     service = service_for(settings)
     argv = [options.executable(), "daemon", *config_dir_flags(settings), *_flags(settings)]
     env = Environment.of(os.environ)

@@ -33,17 +33,14 @@ def command(name: str | None, install: bool | None, dry_run: bool) -> None:
         code = shell.function(name or _own_shell(), options.executable(), flags)
         click.echo(os.fsencode(code), nl=False)
     elif install:
-        install_function(name or _own_shell(), options.flag_words(), dry_run=dry_run)
+        install_function(name or _own_shell(), dry_run=dry_run)
     else:
         _uninstall([name] if name else list(shell.SHELLS), dry_run=dry_run)
 
 
-def install_function(name: str, flags: list[str], *, dry_run: bool = False) -> None:
-    from sessync.backends.keys import given_key
-
-    settings = options.settings()
-    given_key(settings)  # A key typed in place of its file's path must not reach the file.
-    file, executable = shell.StartupFile(name, settings.home, os.environ), options.executable()
+def install_function(name: str, *, dry_run: bool) -> None:
+    file = shell.StartupFile(name, options.settings_to_record().home, os.environ)
+    executable, flags = options.executable(), options.flag_words()
     if dry_run:
         output.say(f"Would end {file.path} with:\n  {file.line(executable, flags)}")
     elif file.install(executable, flags):

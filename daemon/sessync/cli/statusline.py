@@ -32,13 +32,10 @@ def command(context: click.Context) -> None:
 @options.store_options
 def install(dry_run: bool) -> None:
     """Make it Claude's status line, unless you have one."""
-    from sessync.backends.keys import given_key
     from sessync.claude.hook_settings import SettingsFile, status_line_command
     from sessync.system.files import rewrite
 
-    settings = options.settings()
-    given_key(settings)  # A key typed in place of its file's path must not reach settings.json.
-    file = SettingsFile(settings.claude_dir)
+    file = SettingsFile(options.settings_to_record().claude_dir)
     line = status_line_command(options.executable(), options.flag_words())
     if file.has_own_status_line:
         raise UsageError(

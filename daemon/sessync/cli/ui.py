@@ -21,16 +21,14 @@ def command(port: int) -> None:
 
     Anyone on this machine who has the link can read every session, until you press Ctrl-C.
     """
-    from sessync.service.threads import exit_now
     from sessync.web.server import serve
 
     def announce(link: str) -> None:
         click.echo(link)
         output.say("Open this link in a browser. Ctrl-C stops the page.")
 
-    flags = (pair for pair in options.repeated_flags().items() if not pair[0].startswith("--log-"))
     # A page that is still being made is not waited for, but its copy of a session is removed.
     with tempfile.TemporaryDirectory(prefix="sessync-", ignore_cleanup_errors=True) as scratch:
         tempfile.tempdir = scratch
-        serve(options.open_host(), port, [word for pair in flags for word in pair], announce)
-    exit_now(0)
+        serve(options.open_host(), port, options.store_flags(), announce)
+    output.exit_now(0)

@@ -80,18 +80,13 @@ def set_up_store(host: Host, plan: Plan) -> Ready:
     return Ready(may_delete, saved)
 
 
-def write_config(settings: Settings, plan: Plan) -> None:
-    if plan.changes:
-        rewrite(settings.config_file, with_values(settings.config_file, plan.changes))
+def write_config(settings: Settings, changes: dict[str, str]) -> None:
+    rewrite(settings.config_file, with_values(settings.config_file, changes))
 
 
 def saves_code(settings: Settings) -> bool:
     """By the config file, since a service doesn't have this shell's variables."""
     return bool(_in_config(settings).get("code"))
-
-
-def save_code(settings: Settings) -> None:
-    rewrite(settings.config_file, with_values(settings.config_file, {"code": "true"}))
 
 
 def unsent_projects(host: Host) -> dict[str, list[Pending]]:

@@ -1,7 +1,7 @@
 """The sessions that ``list`` shows when it is given a tenant, a ref or an order by size."""
 
 import contextlib
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import msgspec
 
@@ -13,46 +13,31 @@ from sessync.store.refs import clean_ref, entries_of
 from sessync.store.sizes import session_sizes
 from sessync.store.store import Store
 from sessync.store.tree import settled_conversations
-from sessync.sync.find import Query, SessionInfo, card_filter, list_sessions
+from sessync.sync.find import Query, card_filter, list_sessions
 from sessync.sync.local.host import Host
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Choice:
-    tenant: str | None = None
-    ref: str | None = None
-    with_sizes: bool = False
-    largest_first: bool = False
-
-
-def select(host: Host, query: Query, choice: Choice) -> tuple[list[Card], list[int] | None]:
+def select(
+    host: Host, query: Query, tenant: str | None, ref: str | None, *, sized: bool, by_size: bool
+) -> tuple[list[Card], list[int]]:
     """The sessions, newest or largest first, and their stored bytes if those were asked for."""
-    owners = [choice.tenant, choice.ref]
-    if any(owners) and [*owners, query.cwd].count(None) < 2:
+    if (tenant or ref) and [tenant, ref, query.cwd].count(None) < 2:
         raise UsageError("Give only one of --tenant, --ref and --cwd.")
     page = slice(query.offset, None if query.limit is None else query.offset + query.limit)
-    if choice.tenant is not None:
-        found = _filtered(_of_tenant(host.store, choice.tenant), query)
-    elif choice.ref is not None:
-        found = _filtered(_of_ref(host.store, clean_ref(choice.ref)), query)
-    elif choice.largest_first:
+    if tenant is not None:
+        found = _filtered(_of_tenant(host.store, tenant), query)
+    elif ref is not None:
+        found = _filtered(_of_ref(host.store, clean_ref(ref)), query)
+    elif by_size:
         found = list_sessions(host, replace(query, limit=None, offset=0))
     else:
         found, page = list_sessions(host, query), slice(None)
-    if not choice.largest_first:
+    if not by_size:
         found = found[page]
-        return found, session_sizes(host.store, host.backend, found) if choice.with_sizes else None
+        return found, session_sizes(host.store, host.backend, found) if sized else []
     sizes = session_sizes(host.store, host.backend, found)
     order = sorted(range(len(found)), key=lambda index: -sizes[index])[page]
     return [found[index] for index in order], [sizes[index] for index in order]
-
-
-def described(found: list[Card], sizes: list[int] | None) -> list[dict[str, object]]:
-    """The items of ``list --json``."""
-    items: list[dict[str, object]] = [msgspec.to_builtins(SessionInfo.of(card)) for card in found]
-    for item, size in zip(items, sizes or (), strict=False):
-        item["bytes"] = size
-    return items
 
 
 def _of_tenant(store: Store, tenant: str) -> list[Card]:

@@ -1,13 +1,10 @@
 """Threads that neither die of one failure nor keep the process from exiting."""
 
-import contextlib
-import os
-import sys
 import threading
 import traceback
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from sessync import log
 from sessync.errors import SessyncError
@@ -74,11 +71,3 @@ class PeriodicThread:
     def _rest(self, seconds: float) -> None:
         self._woken.wait(min(seconds, threading.TIMEOUT_MAX))
         self._woken.clear()
-
-
-def exit_now(status: int) -> NoReturn:
-    """Exit without waiting for thread pools, in which a request may hang for minutes."""
-    for stream in (sys.stdout, sys.stderr):
-        with contextlib.suppress(OSError):
-            stream.flush()
-    os._exit(status)

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from sessync.backends.connect import location
 from sessync.backends.keys import Keyring, given_key
-from sessync.claude.files import LocalSession
 from sessync.errors import UsageError
 from sessync.ops.choice import Chooser
 from sessync.service.agent.command_line import KEY_VARIABLES, has_hook
@@ -14,7 +13,6 @@ from sessync.sync.find import local_sessions
 from sessync.sync.local.facts import STORE_ID
 from sessync.sync.local.host import Host
 from sessync.sync.local.moves import present_place
-from sessync.sync.pull.restore import Restored
 from sessync.text import age
 
 
@@ -24,16 +22,12 @@ class Resumable:
     cwd: str
     transcript: Path
 
-    @classmethod
-    def of(cls, restored: Restored) -> "Resumable":
-        return cls(restored.id, restored.cwd, Path(restored.transcript))
-
 
 def local_copy(host: Host, text: str) -> Resumable | None:
     """The session on this host that an id or its start names."""
     claude, found = host.claude, local_sessions(host, text)
     newest = max(found, key=lambda local: claude.path(local).stat().st_mtime, default=None)
-    return _resumable(host, newest) if newest else None
+    return newest and Resumable(newest.id, present_place(host, newest), claude.path(newest))
 
 
 def id_named(chooser: Chooser, name: str, *, asks_store: bool) -> str | None:
@@ -54,7 +48,3 @@ def hooks_need_the_key(host: Host) -> bool:
     store_id = host.db.get_fact(STORE_ID)
     saved = Keyring(settings.keys_dir).find([store_id] if store_id else [], location(settings))
     return saved != given_key(settings)
-
-
-def _resumable(host: Host, local: LocalSession) -> Resumable:
-    return Resumable(local.id, present_place(host, local), host.claude.path(local))
