@@ -6,7 +6,7 @@ nothing, and may be made from any thread.
 
 import contextlib
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
@@ -93,17 +93,7 @@ def list_sessions(
     **options: Unpack[Options],
 ) -> list[SessionInfo]:
     """Stored sessions, newest first. ``search`` looks in titles and first prompts."""
-    if min(limit or 0, offset) < 0:
-        raise UsageError("limit and offset can't be negative.")
-    query = Query(
-        cwd=None if cwd is None else directory(cwd),
-        limit=limit,
-        offset=offset,
-        tag=tag,
-        host=host,
-        since=since.timestamp() if since else None,
-        search=search,
-    )
+    query = replace(_query(cwd, limit, offset, since), tag=tag, host=host, search=search)
     with _opened(store, options) as opened:
         return [SessionInfo.of(card) for card in finding.list_sessions(opened, query)]
 
@@ -128,10 +118,7 @@ def search(
     It keeps an index on this host, which holds the sessions' text unencrypted. If the store can't
     be reached, the answer comes from that, with a warning.
     """
-    if min(limit or 0, offset) < 0:
-        raise UsageError("limit and offset can't be negative.")
-    place = None if cwd is None else directory(cwd)
-    query = Query(place, (), limit, offset, tag, host, since.timestamp() if since else None)
+    query = replace(_query(cwd, limit, offset, since), tag=tag, host=host)
     with _opened(store, options) as opened:
         return searching.search(opened, text, query, results=results, tenant=tenant, ref=ref)
 
@@ -252,7 +239,12 @@ def settings_of(store: PathLike | None, options: Options) -> Settings:
     return replace(load_settings(store=store, **flags), key=text, key_file=None)
 
 
-@contextlib.contextmanager
-def _opened(store: PathLike | None, options: Options) -> Iterator[Host]:
-    with contextlib.closing(Host(settings_of(store, options))) as host:
-        yield host
+def _query(cwd: PathLike | None, limit: int | None, offset: int, since: datetime | None) -> Query:
+    if min(limit or 0, offset) < 0:
+        raise UsageError("limit and offset can't be negative.")
+    place = None if cwd is None else directory(cwd)
+    return Query(place, limit=limit, offset=offset, since=since.timestamp() if since else None)
+
+
+def _opened(store: PathLike | None, options: Options) -> contextlib.closing[Host]:
+    return contextlib.closing(Host(settings_of(store, options)))

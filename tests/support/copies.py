@@ -7,6 +7,7 @@ from dataclasses import replace
 from msgspec.structs import replace as with_fields
 
 from sessync.ops.check import check
+from sessync.ops.copy.job import Job
 from sessync.ops.copy.run import copy_store
 from sessync.ops.ref_job import RefJob
 from sessync.ops.refs import list_refs
@@ -51,7 +52,7 @@ class Copy:
             shutil.rmtree(settings.state_dir, ignore_errors=True)
         with contextlib.closing(Host(settings, backend=self.world.backend, pool=Inline())) as host:
             dest = Store(self.settings, self.backend, Inline())
-            report, failure = copy_store(host, dest, self.backend, **options)
+            report, failure = copy_store(Job(host, dest, self.backend, **options))
         assert type(failure) is (fails or type(None)), report.damage
         return report
 

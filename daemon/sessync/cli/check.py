@@ -8,7 +8,7 @@ from sessync.ops.check import check
 from sessync.store.objects import SessionObjects
 from sessync.sync.find import resolve
 from sessync.sync.local.host import Host
-from sessync.text import counted, plain
+from sessync.text import counted
 
 
 @click.command("check")
@@ -30,9 +30,7 @@ def command(session_id: str | None, repair: bool, dry_run: bool, as_json: bool) 
     if as_json:
         output.print_json(report)
     else:
-        for label in ("notes", "repaired", "damage"):
-            for message in getattr(report, label):
-                click.echo(f"{label.removesuffix('s')}: {plain(message)}")
+        output.print_labelled(note=report.notes, repaired=report.repaired, damage=report.damage)
     if report.damage:
         remedy = (
             "This host can't repair them. Try one that still has the sessions."

@@ -16,14 +16,14 @@ from sessync.backends.connect import connect
 from sessync.cli import options, output
 from sessync.config import load_settings, values
 from sessync.errors import UsageError
-from sessync.ops.copy.job import Report
+from sessync.ops.copy.job import Job, Report
 from sessync.ops.copy.run import copy_store
 from sessync.ops.copy.stores import remember_dest, require_not_vanished, settle_keys
 from sessync.settings import Settings
 from sessync.store.key_setup import set_up_encrypted
 from sessync.store.store import Store
 from sessync.sync.local.host import Host
-from sessync.text import counted, plain
+from sessync.text import counted
 
 _LOG_SECONDS = 10
 
@@ -70,18 +70,15 @@ def command(
         output.say(f"Saved the key of {target.store} in {saved}.")
 
     store = Store(stores.dest, dest_backend)
+    job = Job(host, store, dest_backend, deletes=delete, verifies=verify, dry_run=dry_run)
     with _progress(host):
-        report, failure = copy_store(
-            host, store, dest_backend, deletes=delete, verifies=verify, dry_run=dry_run
-        )
+        report, failure = copy_store(job)
     if not dry_run:
         remember_dest(host, stores)
     if as_json:
         output.print_json(report)
     else:
-        for label in ("notes", "damage"):
-            for message in getattr(report, label):
-                click.echo(f"{label.removesuffix('s')}: {plain(message)}")
+        output.print_labelled(note=report.notes, damage=report.damage)
     output.say(_summary(report, target.store, dry_run=dry_run))
     if failure:
         raise type(failure)(

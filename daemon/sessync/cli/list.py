@@ -49,7 +49,9 @@ def command(
     A terminal shows 50 unless --limit says otherwise.
     """
     is_capped = filters["limit"] is None and not as_json and sys.stdout.isatty()
-    query = Query(**filters | ({"limit": _DEFAULT_ROWS} if is_capped else {}))
+    if is_capped:
+        filters["limit"] = _DEFAULT_ROWS
+    query = Query(**filters)
     host = options.open_host(expects_store=True)
     cards, sizes = select(host, query, tenant, ref, sized=with_sizes, by_size=sort == "size")
     forks = CatalogCache(host).forks_of(cards)

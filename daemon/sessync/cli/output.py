@@ -39,6 +39,12 @@ def print_json(value: object) -> None:
     click.echo(json.dumps(msgspec.to_builtins(value), indent=2))
 
 
+def print_labelled(**messages: Sequence[str]) -> None:
+    for label, own in messages.items():
+        for message in own:
+            click.echo(f"{label}: {plain(message)}")
+
+
 def print_table(
     columns: Sequence[str], rows: Sequence[Sequence[str]], *, shrink: Sequence[str]
 ) -> None:

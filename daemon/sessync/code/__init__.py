@@ -15,7 +15,6 @@ from sessync.code.errors import (
 )
 from sessync.code.incoming import Load
 from sessync.code.rules import Rules
-from sessync.code.save import Store
 from sessync.code.snapshot import Snapshot
 from sessync.code.watch import Watch
 
@@ -30,6 +29,5 @@ __all__ = [
     "RefusedError",
     "Rules",
     "Snapshot",
-    "Store",
     "Watch",
 ]

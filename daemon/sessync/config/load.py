@@ -46,15 +46,15 @@ def load_settings(
     }
     given = _Given({**env, **{flag: os.fspath(v) for flag, v in flags.items() if v is not None}})
 
-    config_dir = _xdg(env, "XDG_CONFIG_HOME", home / ".config")
+    config_dir = named_folder(env, "XDG_CONFIG_HOME", home / ".config") / "sessync"
     named_config = given.first(paths.local, "--config", "SESSYNC_CONFIG")
     config_file = named_config or config_dir / "config.yaml"
     required = named_config is not None and not config_may_be_missing
 
     chosen: dict[str, Any] = {
         "claude_dir": home / ".claude",
-        "state_dir": _xdg(env, "XDG_STATE_HOME", home / ".local/state"),
-        "data_dir": _xdg(env, "XDG_DATA_HOME", home / ".local/share"),
+        "state_dir": named_folder(env, "XDG_STATE_HOME", home / ".local/state") / "sessync",
+        "data_dir": named_folder(env, "XDG_DATA_HOME", home / ".local/share") / "sessync",
         "keys_dir": config_dir / "keys",
         "host": platform.node() or "unknown",
         **_from_file(config_file, home, required=required),
@@ -68,9 +68,7 @@ def load_settings(
             )
         default = chosen["data_dir"] / "store"
         chosen |= {"store": str(default), "store_is_default": True}
-    if chosen["store"].startswith(
-        "s3://"
-    ):  # otherwise AWS_* variables are other programs' business
+    if chosen["store"].startswith("s3://"):  # Else AWS_* variables are other programs' business.
         chosen |= _aws(given)
     if "kms_key_id" in chosen and chosen.setdefault("sse", "aws:kms") == "AES256":
         raise UsageError(f"{config_file}: `kms_key_id` needs `sse: aws:kms`, not AES256.")
@@ -146,10 +144,9 @@ def _from_file(path: Path, home: Path, *, required: bool) -> dict[str, Any]:
     return {}
 
 
-def _xdg(env: Mapping[str, str], variable: str, default: Path) -> Path:
+def named_folder(env: Mapping[str, str], variable: str, default: Path) -> Path:
     """The XDG specification says to ignore a value that is empty or relative."""
-    value = env.get(variable, "")
-    return (Path(value) if os.path.isabs(value) else default) / "sessync"
+    return Path(env[variable]) if os.path.isabs(env.get(variable, "")) else default
 
 
 def _check_store_is_apart(settings: Settings) -> None:

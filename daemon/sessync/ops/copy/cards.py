@@ -6,7 +6,6 @@ from sessync.backends.base import MissingObjectError
 from sessync.errors import DamagedError, NoSuchSessionError
 from sessync.ops.copy import parts
 from sessync.ops.copy.commits import CommitCopier
-from sessync.ops.copy.inventory import Side
 from sessync.ops.copy.job import Job
 from sessync.store import catalog
 from sessync.store.cards import card_for
@@ -59,7 +58,7 @@ def own_card_at(job: Job) -> int:
     """The time of the destination's newest card, if a host wrote it there and no copy did."""
     for head in catalog.parse_names(job.dest.backend.list(catalog.FEED, limit=20).names):
         if not head.is_memory:
-            own = parts.cards_in(job.inventory.part(Side.SOURCE, parts.SESSION, head.token))
+            own = parts.cards_in(job.in_source(parts.SESSION, head.token))
             return 0 if any(name.uploaded >= head.uploaded for name in own) else head.uploaded
     return 0
 

@@ -75,9 +75,9 @@ class Job:
         dest: Store,
         bare_dest: Backend,
         *,
-        deletes: bool,
-        verifies: bool,
-        dry_run: bool,
+        deletes: bool = False,
+        verifies: bool = False,
+        dry_run: bool = False,
     ) -> None:
         self.host, self.source, self.dest, self.bare_dest = host, host.store, dest, bare_dest
         self.deletes, self.verifies, self.dry_run = deletes, verifies, dry_run

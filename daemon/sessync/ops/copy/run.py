@@ -16,9 +16,7 @@ from sessync.ops.copy.refs import copy_ends, copy_ref, drop_refs_of_deleted
 from sessync.ops.copy.sessions import copy_session
 from sessync.ops.copy.unknown import copy_unknown
 from sessync.store.sizes import sized
-from sessync.store.store import Store
 from sessync.sync.local.batch import each
-from sessync.sync.local.host import Host
 
 Rule = Callable[[Job, Part], None]
 
@@ -41,30 +39,21 @@ _EACH_STORES_OWN = re.compile(r"meta/\d+-|probe-[^/]*$")
 _ROUNDS = 3
 
 
-def copy_store(
-    host: Host,
-    dest: Store,
-    bare_dest: Backend,
-    *,
-    deletes: bool = False,
-    verifies: bool = False,
-    dry_run: bool = False,
-) -> tuple[Report, SessyncError | None]:
-    """Bring ``dest`` up to date with the host's store, as that was when the run began.
+def copy_store(job: Job) -> tuple[Report, SessyncError | None]:
+    """Bring the destination up to date with the source, as that was when the run began.
 
     What fails doesn't keep the rest from being copied. It is in the report, and the gravest failure
     is returned. Only a store that can't be reached ends the run.
     """
-    job = Job(host, dest, bare_dest, deletes=deletes, verifies=verifies, dry_run=dry_run)
     failures: list[SessyncError] = []
     with contextlib.closing(job.inventory):
-        if not dry_run:
-            dest.set_up()
+        if not job.dry_run:
+            job.dest.set_up()
         _take_stock(job)
         try:
             for kind, rule in _RULES.items():
                 failures += _apply(job, kind, rule)
-                if deletes and not dry_run and kind in _AFTER_DELETIONS:
+                if job.deletes and not job.dry_run and kind in _AFTER_DELETIONS:
                     _AFTER_DELETIONS[kind](job)
         finally:
             job.ledger.save()

@@ -27,7 +27,9 @@ def local_copy(host: Host, text: str) -> Resumable | None:
     """The session on this host that an id or its start names."""
     claude, found = host.claude, local_sessions(host, text)
     newest = max(found, key=lambda local: claude.path(local).stat().st_mtime, default=None)
-    return newest and Resumable(newest.id, present_place(host, newest), claude.path(newest))
+    if newest is None:
+        return None
+    return Resumable(newest.id, present_place(host, newest), claude.path(newest))
 
 
 def id_named(chooser: Chooser, name: str, *, asks_store: bool) -> str | None:

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from sessync.config.load import named_folder
 from sessync.errors import SessyncError
 from sessync.service.setup import units
 from sessync.service.setup.environment import Environment
@@ -64,21 +65,11 @@ def config_dir_flags(settings: Settings) -> list[str]:
 class Service(abc.ABC):
     manager: str
 
-    def __init__(self, settings: Settings, name: str) -> None:
+    def __init__(self, settings: Settings, name: str, path: Path, where_logs_are: str) -> None:
         self._settings, self.name = settings, name
-
-    @property
-    @abc.abstractmethod
-    def path(self) -> Path: ...
-
-    @property
-    @abc.abstractmethod
-    def where_logs_are(self) -> str: ...
-
-    @property
-    def private_path(self) -> Path:
+        self.path, self.where_logs_are = path, where_logs_are
+        self.private_path = settings.home / ".local/share/sessync" / f"{name}.env"
         """For variables that hold a secret. It is outside ~/.config, which people publish."""
-        return self._settings.home / ".local/share/sessync" / f"{self.name}.env"
 
     @abc.abstractmethod
     def render(self, argv: Sequence[str], env: Environment) -> str: ...
@@ -156,15 +147,10 @@ class Service(abc.ABC):
 class _Systemd(Service):
     manager = "systemctl"
 
-    @property
-    def path(self) -> Path:
-        named = os.environ.get("XDG_CONFIG_HOME", "")
-        config = Path(named) if os.path.isabs(named) else self._settings.home / ".config"
-        return config / "systemd/user" / f"{self.name}.service"
-
-    @property
-    def where_logs_are(self) -> str:
-        return f"`journalctl --user -u {self.name}`"
+    def __init__(self, settings: Settings, name: str) -> None:
+        config = named_folder(os.environ, "XDG_CONFIG_HOME", settings.home / ".config")
+        path = config / "systemd/user" / f"{name}.service"
+        super().__init__(settings, name, path, f"`journalctl --user -u {name}`")
 
     def render(self, argv: Sequence[str], env: Environment) -> str:
         return units.user_unit(argv, env.public, self.private_path if env.private else None)
@@ -193,13 +179,11 @@ class _Systemd(Service):
 class _Launchd(Service):
     manager = "launchctl"
 
-    @property
-    def path(self) -> Path:
-        return self._settings.home / "Library/LaunchAgents" / f"{self.name}.plist"
-
-    @property
-    def where_logs_are(self) -> str:
-        return str(self._settings.home / "Library/Logs" / f"{self.name}.log")
+    def __init__(self, settings: Settings, name: str) -> None:
+        path = settings.home / "Library/LaunchAgents" / f"{name}.plist"
+        super().__init__(settings, name, path, str(settings.home / "Library/Logs" / f"{name}.log"))
+        self._domain = f"gui/{os.getuid()}"
+        self._target = f"{self._domain}/{name}"
 
     def render(self, argv: Sequence[str], env: Environment) -> str:
         private = self.private_path if env.private else None
@@ -215,7 +199,7 @@ class _Launchd(Service):
         return "state = running" in self._ask("print", self._target).stdout
 
     def _is_manager_reachable(self) -> bool:
-        return self._ask("print", f"gui/{os.getuid()}").returncode == 0
+        return self._ask("print", self._domain).returncode == 0
 
     def _start(self) -> None:
         """``bootout`` returns before the service is gone, and until then ``bootstrap`` fails."""
@@ -226,14 +210,10 @@ class _Launchd(Service):
 
         retry_until(
             time.monotonic() + (_STOP_SECONDS if was_loaded else 0),
-            lambda: self._order("bootstrap", f"gui/{os.getuid()}", str(self.path)),
+            lambda: self._order("bootstrap", self._domain, str(self.path)),
             lambda _error: True,
             pause=1,
         )
 
     def _stop(self) -> None:
         self._ask("bootout", self._target)  # Fails if it isn't loaded.
-
-    @property
-    def _target(self) -> str:
-        return f"gui/{os.getuid()}/{self.name}"

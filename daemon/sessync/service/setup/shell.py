@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from sessync.claude.arguments import TAKE_FREE_TEXT
+from sessync.config.load import named_folder
 from sessync.errors import UsageError
 from sessync.system.files import rewrite
 from sessync.system.macos import is_macos
@@ -103,13 +104,10 @@ class StartupFile:
 
 
 def _startup_path(shell: str, home: Path, env: Mapping[str, str]) -> Path:
-    def folder(variable: str, default: Path) -> Path:
-        return Path(env[variable]) if os.path.isabs(env.get(variable, "")) else default
-
     if shell == "fish":
-        return folder("XDG_CONFIG_HOME", home / ".config") / "fish/config.fish"
+        return named_folder(env, "XDG_CONFIG_HOME", home / ".config") / "fish/config.fish"
     if shell == "zsh":
-        return folder("ZDOTDIR", home) / ".zshrc"
+        return named_folder(env, "ZDOTDIR", home) / ".zshrc"
     if not is_macos():
         return home / ".bashrc"
     # Its terminals start login shells, which read only the first of these that exists.
