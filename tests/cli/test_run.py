@@ -204,3 +204,8 @@ def test_in_separate_steps_a_ref_carries_its_session_and_its_own_memory(machines
     place = stranger.project(git_remote="https://forge.example/org/app")
     assert stranger.sessync("restore", "--ref", "pr-2", "--if-exists", cwd=place).stdout == ""
     assert files_under(stranger.claude_dir) == {}
+
+
+def test_the_status_is_the_commands_with_stderr_closed(machines):
+    line = 'exec sessync run -- sh -c "exit 7" 2>&-'
+    assert machines().run("sh", "-c", line, check=False).returncode == 7
