@@ -12,6 +12,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack, overload
 
+from msgspec import structs
+
 from sessync.backends.keys import Key
 from sessync.config import load_settings, parse_rule
 from sessync.errors import NoSuchSessionError, UsageError
@@ -93,7 +95,7 @@ def list_sessions(
     **options: Unpack[Options],
 ) -> list[SessionInfo]:
     """Stored sessions, newest first. ``search`` looks in titles and first prompts."""
-    query = replace(_query(cwd, limit, offset, since), tag=tag, host=host, search=search)
+    query = structs.replace(_query(cwd, limit, offset, since), tag=tag, host=host, search=search)
     with _opened(store, options) as opened:
         return [SessionInfo.of(card) for card in finding.list_sessions(opened, query)]
 
@@ -118,7 +120,7 @@ def search(
     It keeps an index on this host, which holds the sessions' text unencrypted. If the store can't
     be reached, the answer comes from that, with a warning.
     """
-    query = replace(_query(cwd, limit, offset, since), tag=tag, host=host)
+    query = structs.replace(_query(cwd, limit, offset, since), tag=tag, host=host)
     with _opened(store, options) as opened:
         return searching.search(opened, text, query, results=results, tenant=tenant, ref=ref)
 

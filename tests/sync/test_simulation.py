@@ -1,11 +1,11 @@
 """Set SESSYNC_LONG_TESTS to a number of examples for a long run with fresh seeds."""
 
 import os
-from dataclasses import replace
 
 import pytest
 from hypothesis import Phase, settings
 from hypothesis.stateful import run_state_machine_as_test
+from msgspec.structs import replace
 
 from sessync.errors import DamagedError
 from sessync.store import packing

@@ -4,14 +4,14 @@ import contextlib
 import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+
+import msgspec
 
 from sessync.backends.base import PAGE_SIZE, Backend, Page, Wrapper
 from sessync.errors import SessyncError
 
 
-@dataclass(frozen=True, slots=True)
-class Traffic:
+class Traffic(msgspec.Struct, frozen=True):
     requests: Mapping[str, int]
     errors: int
     bytes_sent: int

@@ -3,8 +3,9 @@
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Self
+
+import msgspec
 
 TAKE_FREE_TEXT = ("--system-prompt", "--append-system-prompt", "--name", "-n")
 _CHOOSE = re.compile(
@@ -16,8 +17,7 @@ def is_claude(program: str) -> bool:
     return os.path.basename(program) == "claude"
 
 
-@dataclass(frozen=True, slots=True)
-class Wanted:
+class Wanted(msgspec.Struct, frozen=True):
     """What a start of Claude Code resumes: the latest session, a named one or a picked one."""
 
     cwd: str
@@ -27,8 +27,7 @@ class Wanted:
     interactive: bool = True
 
 
-@dataclass(frozen=True, slots=True)
-class Arguments:
+class Arguments(msgspec.Struct, frozen=True):
     rest: tuple[str, ...]
     """All of them but ``--continue``."""
     continues: bool

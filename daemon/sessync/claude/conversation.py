@@ -2,7 +2,8 @@
 
 import enum
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from sessync.claude.messages import Message, Standing, fields_of, read_message
 from sessync.claude.outline import Link, Outline

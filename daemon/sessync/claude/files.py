@@ -6,8 +6,9 @@ import os
 import re
 import stat
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
+
+import msgspec
 
 from sessync.claude.entries import read_entries
 from sessync.claude.folders import can_be_cwd
@@ -61,8 +62,7 @@ def is_backup(path: str) -> bool:
     return path.startswith("file-history/")
 
 
-@dataclass(frozen=True, slots=True, order=True)
-class LocalSession:
+class LocalSession(msgspec.Struct, frozen=True, order=True):
     folder: str
     id: str
 

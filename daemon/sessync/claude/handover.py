@@ -1,7 +1,6 @@
 """What a new session needs to know of an old one, within a fixed size."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
@@ -18,8 +17,7 @@ _ANSWER_CHARS = 3000
 _LISTED = 25
 
 
-@dataclass(frozen=True, slots=True)
-class Handover:
+class Handover(msgspec.Struct, frozen=True):
     request: str
     latest_request: str
     """Empty if there was only one."""

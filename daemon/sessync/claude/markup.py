@@ -3,7 +3,8 @@
 import enum
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+import msgspec
 
 
 class Form(enum.StrEnum):
@@ -26,8 +27,7 @@ TYPED = (Form.PLAIN, Form.COMMAND, Form.LOCAL_COMMAND, Form.SHELL)
 """The forms of what a person or the model wrote."""
 
 
-@dataclass(frozen=True, slots=True)
-class Span:
+class Span(msgspec.Struct, frozen=True):
     form: Form
     text: str
     label: str = ""

@@ -4,10 +4,11 @@ import enum
 import json
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, TypedDict, cast
 
 import msgspec
+from msgspec.structs import replace
 
 from sessync.claude import entries
 from sessync.claude.markup import TYPED, Form, Span, spans_of, unwrap_result
@@ -57,16 +58,14 @@ class Image:
     base64: str = field(repr=False)
 
 
-@dataclass(frozen=True, slots=True)
-class Saved:
+class Saved(msgspec.Struct, frozen=True):
     """The file under a session's ``tool-results`` that holds all of a long output."""
 
     session: str
     name: str
 
 
-@dataclass(frozen=True, slots=True)
-class Part:
+class Part(msgspec.Struct, frozen=True):
     kind: PartKind
     text: str
     """For a call, its input with one field to a line."""
@@ -81,7 +80,7 @@ class Part:
     label: str = ""
     """What kind of reminder it is, or who sent a teammate's message."""
     saved: Saved | None = None
-    input: Mapping[str, Any] = field(default_factory=dict)
+    input: Mapping[str, Any] = msgspec.field(default_factory=dict)
     images: tuple[Image, ...] = ()
 
     @property
@@ -90,8 +89,7 @@ class Part:
         return self.kind is PartKind.TEXT and self.form in TYPED
 
 
-@dataclass(frozen=True, slots=True)
-class Message:
+class Message(msgspec.Struct, frozen=True):
     number: int
     """From 1, so it is also the offset of the next message."""
     line: int

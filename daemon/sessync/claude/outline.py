@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
 
+import msgspec
+
 from sessync.claude import entries
 from sessync.claude.messages import Fields, blocks_of, fields_of, is_shown, object_at, text_at
 from sessync.text import first_few
@@ -19,12 +21,11 @@ _BAD_LINES_KEPT = 1000
 _BAD_LINES_NAMED = 10
 
 
-@dataclass(slots=True)
-class BadLines:
+class BadLines(msgspec.Struct):
     """Lines that are no JSON object. As text, a sentence that names them."""
 
     count: int = 0
-    numbers: list[int] = field(default_factory=list)
+    numbers: list[int] = msgspec.field(default_factory=list)
     """Of the first thousand."""
 
     def add(self, number: int) -> None:
@@ -41,8 +42,7 @@ class BadLines:
         return f"{lines} of the transcript can't be read. A restore still brings back every byte."
 
 
-@dataclass(frozen=True, slots=True)
-class _Compaction:
+class _Compaction(msgspec.Struct, frozen=True):
     last_before: str
     anchor: str
     kept: tuple[str, ...]

@@ -4,8 +4,9 @@ The last one counts. Claude Code clears it when the session leaves the worktree,
 that doesn't have the worktree.
 """
 
-from dataclasses import dataclass
 from pathlib import Path
+
+import msgspec
 
 from sessync.claude.entries import MAX_LINE_BYTES, encode, is_added, load, runs_of_lines
 from sessync.system.files import open_own
@@ -15,8 +16,7 @@ _RELOCATED = b'{"type":"relocated"'
 _EXIT_RESULT = b'"toolUseResult":{"action":'
 
 
-@dataclass(frozen=True, slots=True)
-class LostWorktree:
+class LostWorktree(msgspec.Struct, frozen=True):
     path: str
     entered_from: str
     line: bytes

@@ -1,10 +1,11 @@
 """``sessync code``"""
 
 import shlex
-from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import click
+import msgspec
+from msgspec.structs import asdict
 
 from sessync.cli import code_offer, options, output
 from sessync.code import Checkout, CodeError, InTheWayError, Snapshot
@@ -21,8 +22,7 @@ _branch_option = options.text("--branch", "NAME", "The code on that branch.")
 _id_option = options.text("--snapshot", "ID", "That snapshot, as `code status` names it.")
 
 
-@dataclass(frozen=True, slots=True)
-class _Selector:
+class _Selector(msgspec.Struct, frozen=True):
     """The options that choose among a project's snapshots."""
 
     host: str | None = None

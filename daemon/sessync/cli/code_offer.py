@@ -1,10 +1,10 @@
 """What ``restore``, ``run`` and ``resume`` do about a session's code, and what they say of it."""
 
 import sys
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import click
+from msgspec.structs import replace
 
 from sessync.cli import output
 from sessync.errors import SessyncError

@@ -1,9 +1,9 @@
 """``sessync delete``"""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import click
+import msgspec
 
 from sessync.cli import options, output
 from sessync.errors import DamagedError, NoSuchSessionError, SessyncError, UsageError
@@ -63,8 +63,7 @@ def command(
     output.say("\n".join([f"Would delete {doomed.what}." if dry_run else done, *doomed.notes]))
 
 
-@dataclass(frozen=True, slots=True)
-class _Doomed:
+class _Doomed(msgspec.Struct, frozen=True):
     what: str
     ids: list[str]
     delete: Callable[[], None]

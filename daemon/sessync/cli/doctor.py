@@ -1,9 +1,9 @@
 """``sessync doctor``"""
 
 import sys
-from dataclasses import asdict
 
 import click
+from msgspec.structs import asdict
 
 from sessync.cli import options, output
 from sessync.service.doctor import Level, diagnose

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+from msgspec import structs
 
 from sessync.claude.arguments import Arguments, Wanted
 from sessync.cli import options, output
@@ -121,7 +122,7 @@ def _within_time(settings: Settings, fetching: Future[dict[str, Any]]) -> dict[s
 def _fetch(settings: Settings, wanted: Wanted) -> dict[str, Any]:
     # A daemon may be an older one, or lack credentials that this shell has.
     with contextlib.suppress(SessyncError):
-        body, patience = dataclasses.asdict(wanted), 2 * settings.fetch_seconds
+        body, patience = structs.asdict(wanted), 2 * settings.fetch_seconds
         if reply := client.call(settings, "POST", "/v1/fetch", body, patience):
             return reply
     return _fetch_here(settings, wanted)[1].as_json()

@@ -4,9 +4,9 @@ import functools
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 
 import click
+import msgspec
 
 from sessync.claude.hook_settings import EVENTS, SettingsFile
 from sessync.cli import hooks, output, service, shell_init
@@ -24,8 +24,7 @@ _NO_MANAGER = (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class _Part:
+class _Part(msgspec.Struct, frozen=True):
     name: str
     question: str
     is_there: Callable[[], bool]

@@ -2,10 +2,10 @@
 
 import os
 import shlex
-from dataclasses import replace
 from pathlib import Path
 
 import click
+from msgspec.structs import replace
 
 from sessync.cli import code_offer, options, output
 from sessync.errors import NoSuchSessionError, UsageError

@@ -3,11 +3,11 @@
 import os
 import signal
 import sys
-from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
 
 import click
+from msgspec.structs import replace
 
 from sessync.claude.arguments import Arguments
 from sessync.cli import code_offer, options, output

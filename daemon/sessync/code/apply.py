@@ -2,8 +2,9 @@
 
 import contextlib
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
 from pathlib import Path
+
+import msgspec
 
 from sessync.code import index, packs, paths, plan, refs
 from sessync.code.disk import Change, Disk, MovedError, is_folder, same
@@ -22,8 +23,7 @@ from sessync.errors import SessyncError
 from sessync.text import plain
 
 
-@dataclass(frozen=True, slots=True)
-class Applied:
+class Applied(msgspec.Struct, frozen=True):
     top: Path
     branch: str
     """Empty with a detached ``HEAD``."""
@@ -35,8 +35,7 @@ class Applied:
     """Lines that the person should see, apart from the snapshot's ``left_out_lines``."""
 
 
-@dataclass(frozen=True, slots=True)
-class _Plan:
+class _Plan(msgspec.Struct, frozen=True):
     record: Record
     work: dict[bytes, Difference]
     """Every path at which the checkout and the snapshot differ."""

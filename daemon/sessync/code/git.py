@@ -7,9 +7,11 @@ import subprocess
 import tempfile
 import threading
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, Self
+
+import msgspec
+from msgspec.structs import replace
 
 from sessync.code.errors import GitError, NoCheckoutError, TooMuchOutputError
 from sessync.text import plain
@@ -55,13 +57,12 @@ _USERS_VARIABLES = (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Git:
+class Git(msgspec.Struct, frozen=True):
     """A way to run git. Unless it is ``online``, even a partial clone reaches no remote."""
 
     cwd: Path
-    variables: Mapping[str, str] = field(default_factory=dict)
-    settings: Mapping[str, str] = field(default_factory=dict)
+    variables: Mapping[str, str] = msgspec.field(default_factory=dict)
+    settings: Mapping[str, str] = msgspec.field(default_factory=dict)
     online: bool = False
 
     def with_variables(self, **variables: str | Path) -> Self:

@@ -2,9 +2,10 @@
 
 import contextlib
 from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
+
+import msgspec
 
 from sessync.code import packs, paths
 from sessync.code.errors import CodeError, GitError, MissingBaseError, TooMuchOutputError
@@ -29,8 +30,7 @@ class Difference(NamedTuple):
     new: Item | None
 
 
-@dataclass(frozen=True, slots=True)
-class Incoming:
+class Incoming(msgspec.Struct, frozen=True):
     """A snapshot whose objects are all at hand, in a folder of ours."""
 
     space: Workspace

@@ -5,8 +5,9 @@ import hashlib
 import os
 import shutil
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
+
+import msgspec
 
 from sessync.code import paths
 from sessync.code.errors import RefusedError
@@ -20,8 +21,7 @@ _WHOLE = {"core.sparseCheckout": "false", "index.sparse": "false"}
 _TEMP_NAME = "index.sessync"
 
 
-@dataclass(frozen=True, slots=True)
-class Listing:
+class Listing(msgspec.Struct, frozen=True):
     digest: str
     """Of the entries. Unlike the file, it stays the same when git refreshes the index."""
     skipped: set[bytes]

@@ -4,8 +4,9 @@ import contextlib
 import os
 import shutil
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from sessync.code import paths
 from sessync.code.disk import Disk, Entry, Kind, is_folder

@@ -2,8 +2,8 @@
 
 import unicodedata
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 
+import msgspec
 from msgspec.structs import replace
 
 from sessync.code import paths
@@ -18,8 +18,7 @@ from sessync.text import plain
 FOLDER = Entry(Kind.FOLDER)
 
 
-@dataclass(frozen=True, slots=True)
-class Files:
+class Files(msgspec.Struct, frozen=True):
     """What the disk holds at the paths that matter, and what they should hold."""
 
     wanted: Mapping[bytes, Entry | None]

@@ -3,7 +3,6 @@
 import contextlib
 import os
 from collections.abc import Collection
-from dataclasses import dataclass
 
 import msgspec
 
@@ -38,8 +37,7 @@ class RefChange(msgspec.Struct, frozen=True):
         return (HEADS + self.branch if self.branch else self.tip_after).encode()
 
 
-@dataclass(frozen=True, slots=True)
-class Leaving:
+class Leaving(msgspec.Struct, frozen=True):
     """The commits that a branch or a detached ``HEAD`` would no longer reach."""
 
     tip: str = ""
@@ -48,8 +46,7 @@ class Leaving:
     """How many of them are on no remote, and in no snapshot that the new one follows."""
 
 
-@dataclass(frozen=True, slots=True)
-class Refs:
+class Refs(msgspec.Struct, frozen=True):
     """What a repository's refs mean for one snapshot."""
 
     head: bytes

@@ -4,9 +4,10 @@ import hashlib
 import os
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
+
+import msgspec
 
 from sessync.code import paths
 from sessync.code.errors import GitError, NoCheckoutError
@@ -43,8 +44,7 @@ Edits = dict[bytes, Item | None]
 """What to put at each path of a tree or an index. ``None`` removes the path."""
 
 
-@dataclass(frozen=True, slots=True)
-class Repository:
+class Repository(msgspec.Struct, frozen=True):
     top: Path
     git_dir: Path
     common_dir: Path

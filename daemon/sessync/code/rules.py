@@ -5,8 +5,9 @@ import functools
 import itertools
 import os
 import re
-from dataclasses import dataclass
 from pathlib import Path
+
+import msgspec
 
 from sessync.system.files import open_own
 
@@ -31,8 +32,7 @@ _PRIVATE_KEY = re.compile(
 _SNIFFED_BYTES = 8192
 
 
-@dataclass(frozen=True, slots=True)
-class Rules:
+class Rules(msgspec.Struct, frozen=True):
     """The limits, and which untracked files count as secrets.
 
     ``secrets`` is read after ``SECRET_PATTERNS``, and the last pattern that matches decides. A

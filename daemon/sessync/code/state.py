@@ -9,7 +9,6 @@ import os
 import shutil
 import stat
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 
 import msgspec
 
@@ -44,8 +43,7 @@ class _Hashed(msgspec.Struct, frozen=True, array_like=True):
     item: Item
 
 
-@dataclass(frozen=True, slots=True)
-class State:
+class State(msgspec.Struct, frozen=True):
     """A checkout as a snapshot would hold it."""
 
     status: Status

@@ -8,7 +8,6 @@ import os
 import re
 import shutil
 import time
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
@@ -63,24 +62,23 @@ class _IndexCopy(msgspec.Struct, frozen=True):
     unwatched: list[bytes]
 
 
-@dataclass(slots=True)
-class Status:
+class Status(msgspec.Struct):
     time_ns: int
     head: str = ""
     """Empty on a branch with no commit yet."""
     branch: str = ""
     """Empty with a detached ``HEAD``."""
     upstream: str = ""
-    staged: Edits = field(default_factory=dict)
+    staged: Edits = msgspec.field(default_factory=dict)
     """How the index differs from ``HEAD``."""
-    intended: dict[bytes, int] = field(default_factory=dict)
+    intended: dict[bytes, int] = msgspec.field(default_factory=dict)
     """The mode of each path of ``git add --intent-to-add``."""
-    edited: Edits = field(default_factory=dict)
+    edited: Edits = msgspec.field(default_factory=dict)
     """Files that differ from the index, with its item for each. A new file has none."""
-    deleted: list[bytes] = field(default_factory=list)
-    stats: dict[bytes, Stat | None] = field(default_factory=dict)
+    deleted: list[bytes] = msgspec.field(default_factory=list)
+    stats: dict[bytes, Stat | None] = msgspec.field(default_factory=dict)
     """For each of ``edited``."""
-    left_out: LeftOut = field(default_factory=dict)
+    left_out: LeftOut = msgspec.field(default_factory=dict)
     remote_tips: bytes = b""
     """A hash of where the remote-tracking branches stand."""
 

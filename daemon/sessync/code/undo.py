@@ -7,7 +7,6 @@ and ``finished`` once the apply is through.
 
 import shutil
 from collections.abc import Collection
-from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
@@ -39,8 +38,7 @@ class Record(msgspec.Struct, frozen=True):
     last_before: Last | None
 
 
-@dataclass(frozen=True, slots=True)
-class Undo:
+class Undo(msgspec.Struct, frozen=True):
     """One record on the disk."""
 
     folder: Path

@@ -1,6 +1,6 @@
 """What every step of a save or an apply works with."""
 
-from dataclasses import dataclass
+import msgspec
 
 from sessync.code.disk import Disk
 from sessync.code.folders import Folders
@@ -8,8 +8,7 @@ from sessync.code.repository import Repository
 from sessync.code.rules import Rules
 
 
-@dataclass(frozen=True, slots=True)
-class Workspace:
+class Workspace(msgspec.Struct, frozen=True):
     """A checkout whose turn has been taken, so that ``folders.scratch`` is there."""
 
     repository: Repository

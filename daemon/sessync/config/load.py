@@ -3,9 +3,10 @@
 import os
 import platform
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
+
+import msgspec
 
 from sessync.config import values
 from sessync.errors import UsageError
@@ -81,8 +82,7 @@ def load_settings(
     return settings
 
 
-@dataclass(frozen=True, slots=True)
-class _Given:
+class _Given(msgspec.Struct, frozen=True):
     """The text of flags and variables, by name."""
 
     texts: Mapping[str, str]

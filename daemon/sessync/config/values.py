@@ -7,9 +7,10 @@ import glob
 import math
 import os
 import re
-from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
+
+import msgspec
 
 from sessync.errors import UsageError
 
@@ -20,8 +21,7 @@ _TRUTH = {"true": True, "yes": True, "on": True, "1": True}
 _TRUTH |= {"false": False, "no": False, "off": False, "0": False}
 
 
-@dataclass(frozen=True, slots=True)
-class Paths:
+class Paths(msgspec.Struct, frozen=True):
     """Parses values that hold paths, given what ``~`` and a relative path start from."""
 
     home: Path

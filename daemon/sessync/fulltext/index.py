@@ -6,7 +6,6 @@ is a few hundredths of a transcript, so it is quick.
 
 import sqlite3
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 
 import msgspec
 from msgspec.msgpack import decode, encode
@@ -54,8 +53,7 @@ class Entry(msgspec.Struct, frozen=True):
     """More of it may arrive with no new card."""
 
 
-@dataclass(frozen=True, slots=True)
-class Chunk:
+class Chunk(msgspec.Struct, frozen=True):
     is_results: bool
     newest: int
     folded: bytes

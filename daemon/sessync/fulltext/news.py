@@ -1,7 +1,9 @@
 """Read the commits of one session that the index lacks."""
 
 import threading
-from dataclasses import dataclass, replace
+
+import msgspec
+from msgspec.structs import replace
 
 from sessync.errors import DamagedError
 from sessync.fulltext.index import Chunk, Chunker, Title
@@ -17,8 +19,7 @@ _unpacking = threading.Lock()
 """Threads only hide the store's latency. Taking turns keeps one object at a time in memory."""
 
 
-@dataclass(frozen=True, slots=True)
-class News:
+class News(msgspec.Struct, frozen=True):
     trail: Trail
     chunks: list[Chunk]
     titles: list[Title]

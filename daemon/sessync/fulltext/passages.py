@@ -5,7 +5,6 @@ import enum
 import re
 import unicodedata
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import msgspec
 
@@ -46,8 +45,7 @@ class Passage(msgspec.Struct, frozen=True, array_like=True, gc=False):
     text: str
 
 
-@dataclass(frozen=True, slots=True)
-class Excerpt:
+class Excerpt(msgspec.Struct, frozen=True):
     """One line of text around a match, which is ``text[start:end]``."""
 
     text: str

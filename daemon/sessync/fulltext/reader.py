@@ -1,8 +1,8 @@
 """Turn commits into passages, going on from those that were read before."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 
+import msgspec
 from msgspec.structs import replace
 
 from sessync.claude.entries import MAX_LINE_BYTES
@@ -18,10 +18,9 @@ _OVERLAP_BYTES = 256
 """Of a saved output, read again with its next part, so that a match may span the two."""
 
 
-@dataclass(slots=True)
-class _File:
+class _File(msgspec.Struct):
     lines: int = 0
-    tail: bytearray = field(default_factory=bytearray)
+    tail: bytearray = msgspec.field(default_factory=bytearray)
 
 
 class Reader:

@@ -5,9 +5,9 @@ import functools
 import heapq
 import sqlite3
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from datetime import datetime
 
+import msgspec
 from msgspec.structs import replace
 
 from sessync.claude.side_files import SAVED, agent_id_of
@@ -29,8 +29,7 @@ MAX_TEXT = 1000
 _PROBLEMS_NAMED = 3
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class SearchHit:
+class SearchHit(msgspec.Struct, frozen=True, kw_only=True):
     """A message or a title that holds the text."""
 
     id: str
@@ -56,8 +55,7 @@ class SearchHit:
     """For `show --message`. A title has none."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Searched:
+class Searched(msgspec.Struct, frozen=True, kw_only=True):
     hits: tuple[SearchHit, ...]
     has_more: bool
     as_of: datetime | None
@@ -126,13 +124,12 @@ def session_name(card: Card) -> str:
     return card.id if is_from_files(card.scope) else f"{card.id}@{card.scope}"
 
 
-@dataclass(slots=True)
-class _Found:
+class _Found(msgspec.Struct):
     """The matching copies of one message, which a rewrite or a fork may have stored again."""
 
     name: str
     time_ms: int
-    copies: list[Passage] = field(default_factory=list)
+    copies: list[Passage] = msgspec.field(default_factory=list)
     title_version: str | None = None
 
     @property

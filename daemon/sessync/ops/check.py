@@ -1,7 +1,8 @@
 """Read and verify everything in the store, and repair what this host can."""
 
 import contextlib
-from dataclasses import dataclass, field
+
+import msgspec
 
 from sessync.backends.base import MissingObjectError, list_all
 from sessync.claude.entries import MAX_LINE_BYTES, parse
@@ -34,13 +35,12 @@ AREAS = ("meta/", "sessions/", "memory/", "catalog/", "refs/", "ended/", "code/"
 _BAD_LINES_NAMED = 10
 
 
-@dataclass(slots=True)
-class _Finding:
+class _Finding(msgspec.Struct):
     tree: Tree
-    cards: dict[CardName, Card] = field(default_factory=dict)
-    bad_cards: list[CardName] = field(default_factory=list)
-    damage: list[str] = field(default_factory=list)
-    newer: list[str] = field(default_factory=list)
+    cards: dict[CardName, Card] = msgspec.field(default_factory=dict)
+    bad_cards: list[CardName] = msgspec.field(default_factory=list)
+    damage: list[str] = msgspec.field(default_factory=list)
+    newer: list[str] = msgspec.field(default_factory=list)
 
 
 def check(host: Host, only: SessionObjects | None = None, *, repair: bool = False) -> Report:

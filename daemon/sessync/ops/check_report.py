@@ -1,13 +1,12 @@
 """What a check has found."""
 
-from dataclasses import dataclass, field
+import msgspec
 
 
-@dataclass(slots=True)
-class Report:
+class Report(msgspec.Struct):
     sessions: int = 0
     objects: int = 0
-    damage: list[str] = field(default_factory=list)
-    repaired: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    damage: list[str] = msgspec.field(default_factory=list)
+    repaired: list[str] = msgspec.field(default_factory=list)
+    notes: list[str] = msgspec.field(default_factory=list)
     """What is no damage: odd lines that a host wrote, and what a newer version stored."""

@@ -3,8 +3,9 @@
 import contextlib
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
+
+import msgspec
 
 from sessync.claude import peek
 from sessync.claude.entries import Starter
@@ -23,8 +24,7 @@ _STARTER = Fact("starter", Starter)
 """Of a stored session whose cards don't say."""
 
 
-@dataclass(frozen=True, slots=True)
-class Candidate:
+class Candidate(msgspec.Struct, frozen=True):
     id: str
     time: int
     """When it was last spoken in or asked for, in epoch milliseconds."""

@@ -1,7 +1,8 @@
 """Pack stored sessions, and clear what interrupted work left behind."""
 
 import functools
-from dataclasses import dataclass
+
+import msgspec
 
 from sessync.store import catalog
 from sessync.store.catalog import CardName
@@ -13,8 +14,7 @@ from sessync.sync.local.batch import Outcome, each
 from sessync.sync.local.host import Host
 
 
-@dataclass(frozen=True, slots=True)
-class Compacted:
+class Compacted(msgspec.Struct, frozen=True):
     id: str
     objects_before: int
     objects_after: int | None

@@ -4,8 +4,10 @@ import contextlib
 import os
 import re
 import shlex
-from dataclasses import dataclass, field, replace
 from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
 
 from sessync.claude.arguments import Wanted
 from sessync.errors import NoSuchSessionError, SessyncError
@@ -29,13 +31,12 @@ PICKER_ROWS = 20
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 
 
-@dataclass(slots=True)
-class Fetched:
+class Fetched(msgspec.Struct):
     id: str = ""
     """The session that Claude Code will open. Empty if there is none, or a person will pick."""
     transcript: str = ""
-    restored: list[Restored] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    restored: list[Restored] = msgspec.field(default_factory=list)
+    warnings: list[str] = msgspec.field(default_factory=list)
     code: str = ""
     """Says that the session's code is waiting, if it is and was looked for."""
 

@@ -1,7 +1,6 @@
 """Turn one session's files into those of a fork, which shares no file with it."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
@@ -19,8 +18,7 @@ TITLE_FILE = "session/custom-title.json"
 _top_level = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
-@dataclass(frozen=True, slots=True)
-class Cut:
+class Cut(msgspec.Struct, frozen=True):
     uuid: str
     size: int
     """Of the transcript, up to the end of that message's line."""

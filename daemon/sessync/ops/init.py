@@ -2,8 +2,9 @@
 
 import os
 from collections import defaultdict
-from dataclasses import dataclass
 from pathlib import Path
+
+import msgspec
 
 from sessync.backends.keys import Key
 from sessync.backends.probe import probe
@@ -21,8 +22,7 @@ RECORDED = ("store", "endpoint", "region", "profile", "claude_dir", "key_file")
 """The settings that go into the config file."""
 
 
-@dataclass(frozen=True, slots=True)
-class Plan:
+class Plan(msgspec.Struct, frozen=True):
     is_new: bool
     encrypted: bool
     key: Key | None
@@ -35,8 +35,7 @@ class Plan:
         return self.encrypted and not self.is_new and self.key is None
 
 
-@dataclass(frozen=True, slots=True)
-class Ready:
+class Ready(msgspec.Struct, frozen=True):
     may_delete: bool
     saved_key: Path | None
 

@@ -1,9 +1,9 @@
 """A job that works under a ref: restore its session, mirror only its own work, move the ref."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
 
 import msgspec
+from msgspec.structs import replace
 
 from sessync import log
 from sessync.claude.files import LocalSession
@@ -44,12 +44,11 @@ class _Progress(msgspec.Struct):
 _PROGRESS = Fact(JOB.topic, _Progress)
 
 
-@dataclass(slots=True)
-class Finished:
+class Finished(msgspec.Struct):
     id: str | None
     """The session that the ref names now, unless the job had none."""
-    warnings: list[str] = field(default_factory=list)
-    flushed: Flushed = field(default_factory=Flushed)
+    warnings: list[str] = msgspec.field(default_factory=list)
+    flushed: Flushed = msgspec.field(default_factory=Flushed)
 
 
 class RefJob:

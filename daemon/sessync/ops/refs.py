@@ -1,7 +1,8 @@
 """List refs, and end one: remove it with its memory and its sessions."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+
+import msgspec
 
 from sessync.backends.base import MissingObjectError
 from sessync.errors import NoSuchSessionError
@@ -17,8 +18,7 @@ from sessync.sync.local.host import Host
 from sessync.sync.memory.tree import MemoryTree, settled_memory
 
 
-@dataclass(frozen=True, slots=True)
-class RefInfo:
+class RefInfo(msgspec.Struct, frozen=True):
     """A ref, as ``refs --json`` describes it."""
 
     name: str
@@ -29,8 +29,7 @@ class RefInfo:
     has_memory: bool
 
 
-@dataclass(frozen=True, slots=True)
-class Ending:
+class Ending(msgspec.Struct, frozen=True):
     """What ending a ref removes."""
 
     ref: str
@@ -41,8 +40,7 @@ class Ending:
     memory: SessionObjects
 
 
-@dataclass(frozen=True, slots=True)
-class LeftMemory:
+class LeftMemory(msgspec.Struct, frozen=True):
     """A memory whose ref is gone."""
 
     key: str

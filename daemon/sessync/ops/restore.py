@@ -2,8 +2,9 @@
 
 import os
 import shlex
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from sessync.errors import NoSuchSessionError
 from sessync.ops.ref_job import RefJob

@@ -1,9 +1,9 @@
 """The sessions that ``list`` shows when it is given a tenant, a ref or an order by size."""
 
 import contextlib
-from dataclasses import replace
 
 import msgspec
+from msgspec.structs import replace
 
 from sessync.errors import NoSuchSessionError, UsageError
 from sessync.store import cards, lookup, tenants

@@ -1,7 +1,8 @@
 """Choose the side of a fork that has the session's id on every host."""
 
 import shlex
-from dataclasses import dataclass
+
+import msgspec
 
 from sessync.errors import SessionLiveError, UsageError
 from sessync.ops import view
@@ -20,8 +21,7 @@ from sessync.sync.pull.watch import heed_settlement
 _SHORTEST_START = 4
 
 
-@dataclass(frozen=True, slots=True)
-class Settled:
+class Settled(msgspec.Struct, frozen=True):
     siblings: tuple[str, ...] = ()
     """The ids that the other sides have here."""
     obstacle: str = ""

@@ -1,7 +1,8 @@
 """What takes the store's room: by project, ref and tenant."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+
+import msgspec
 
 from sessync.errors import DamagedError
 from sessync.ops.refs import live_refs
@@ -20,15 +21,13 @@ _Session = tuple[str, str]
 """A token, and the first of the session's scopes."""
 
 
-@dataclass(frozen=True, slots=True)
-class Share:
+class Share(msgspec.Struct, frozen=True):
     name: str
     sessions: int
     bytes: int
 
 
-@dataclass(frozen=True, slots=True)
-class Usage:
+class Usage(msgspec.Struct, frozen=True):
     """As ``usage --json`` gives it. Each list has its largest first."""
 
     projects: list[Share]

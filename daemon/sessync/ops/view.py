@@ -4,8 +4,9 @@ import contextlib
 import functools
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
+
+import msgspec
 
 from sessync.claude import entries
 from sessync.claude.conversation import Conversation, Extent
@@ -31,8 +32,7 @@ _TASKS = re.compile(r"(?:tasks|todos)/.+\.json")
 _MAX_META_BYTES = 1 << 20
 
 
-@dataclass(frozen=True, slots=True)
-class Subagent:
+class Subagent(msgspec.Struct, frozen=True):
     id: str
     type: str
     description: str

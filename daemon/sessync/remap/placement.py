@@ -4,9 +4,9 @@ import enum
 import functools
 import os
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
+import msgspec
 from msgspec.structs import replace
 
 from sessync.claude.folders import can_be_cwd
@@ -35,8 +35,7 @@ class Rule(enum.StrEnum):
     SAME_FOLDER = "the folder name it had"
 
 
-@dataclass(frozen=True, slots=True)
-class Placement:
+class Placement(msgspec.Struct, frozen=True):
     cwd: str
     """Empty for a session that names no usable directory."""
     rule: Rule

@@ -3,7 +3,8 @@
 import enum
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+
+import msgspec
 
 from sessync.remap import paths
 from sessync.remap.aliases import respelled
@@ -17,8 +18,7 @@ class Verdict(enum.Enum):
     DIFFERENT = enum.auto()
 
 
-@dataclass(frozen=True, slots=True)
-class _Remote:
+class _Remote(msgspec.Struct, frozen=True):
     raw: str
     resolved: str
 

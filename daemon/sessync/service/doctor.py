@@ -4,8 +4,9 @@ import enum
 import os
 import shlex
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
+
+import msgspec
 
 from sessync.backends.base import list_all
 from sessync.backends.probe import CANT_DELETE, probe
@@ -38,8 +39,7 @@ class Level(enum.StrEnum):
     FAILED = "failed"
 
 
-@dataclass(frozen=True, slots=True)
-class Finding:
+class Finding(msgspec.Struct, frozen=True):
     level: Level
     detail: str
     remedy: str = ""

@@ -3,7 +3,8 @@
 import functools
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+
+import msgspec
 
 from sessync.claude.files import TRANSCRIPT
 from sessync.claude.summary import MARK_BYTES, Summary, split_marks, with_newest_labels
@@ -73,12 +74,11 @@ class Ancestry:
         ]
 
 
-@dataclass(slots=True)
-class Branch:
+class Branch(msgspec.Struct):
     tip: Node
     ancestry: Ancestry | None = None
     """Absent when the session is a single chain, of which only the tip has been read."""
-    absorbed: list["Branch"] = field(default_factory=list)
+    absorbed: list["Branch"] = msgspec.field(default_factory=list)
     """Branches that add no conversation to this one, best first."""
     is_set_aside: bool = False
     """A settlement chose another side, and this one has had no prompt since."""

@@ -7,7 +7,6 @@ Names carry enough to choose among cards, so only those in an answer are downloa
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime
 
 import msgspec
@@ -45,8 +44,7 @@ class Card(msgspec.Struct, frozen=True, omit_defaults=True):
     """The Agent SDK's own summary as JSON, on cards that the adapter wrote."""
 
 
-@dataclass(frozen=True, slots=True)
-class CardName:
+class CardName(msgspec.Struct, frozen=True):
     name: str
     uploaded: int
     updated: int

@@ -5,7 +5,6 @@ Nothing here reads a snapshot's description, which is ``sessync.code``'s busines
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Annotated
 
 import msgspec
@@ -26,8 +25,7 @@ _LINK = re.compile(rf"{LINKS}([^/]+)/({ID})")
 _ENTRY = re.compile(rf"{ENTRIES}({ID})/(\d{{13}})-({ID})-({ID})")
 
 
-@dataclass(frozen=True, slots=True)
-class Link:
+class Link(msgspec.Struct, frozen=True):
     """Says that a session has worked in a checkout, and so keeps that checkout's snapshots."""
 
     token: str
@@ -38,8 +36,7 @@ class Link:
         return f"{LINKS}{self.token}/{self.checkout}"
 
 
-@dataclass(frozen=True, slots=True, order=True)
-class EntryName:
+class EntryName(msgspec.Struct, frozen=True, order=True):
     time: int
     """By the store's clock, and later than the checkout's entry before."""
     checkout: str

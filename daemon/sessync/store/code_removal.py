@@ -3,7 +3,8 @@
 import contextlib
 import itertools
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
+
+import msgspec
 
 from sessync.backends.base import MissingObjectError
 from sessync.errors import DamagedError
@@ -18,14 +19,13 @@ _UPLOAD_MS = 86_400_000
 """For so long, a pack that no entry needs may be one whose entry is still to come."""
 
 
-@dataclass(slots=True)
-class Unused:
-    links: set[Link] = field(default_factory=set)
+class Unused(msgspec.Struct):
+    links: set[Link] = msgspec.field(default_factory=set)
     """Those of sessions that are gone."""
-    entries: set[EntryName] = field(default_factory=set)
-    checkouts: set[str] = field(default_factory=set)
+    entries: set[EntryName] = msgspec.field(default_factory=set)
+    checkouts: set[str] = msgspec.field(default_factory=set)
     """Those that no session refers to any more."""
-    families: set[str] = field(default_factory=set)
+    families: set[str] = msgspec.field(default_factory=set)
     """Where packs may be left that nothing needs."""
 
     @property

@@ -3,7 +3,6 @@
 import itertools
 import struct
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Annotated
 
 import msgspec
@@ -62,8 +61,7 @@ class Header(msgspec.Struct, frozen=True, omit_defaults=True):
     left: Left | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Commit:
+class Commit(msgspec.Struct, frozen=True):
     id: str
     header: Header
     encoded: bytes

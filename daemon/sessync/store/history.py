@@ -6,6 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Container
 from dataclasses import dataclass, field
 
+import msgspec
+
 from sessync.claude.files import TRANSCRIPT
 from sessync.store.objects import Node
 from sessync.store.tree import Tree
@@ -23,8 +25,7 @@ class Tip(enum.StrEnum):
     """It holds no conversation that another branch lacks."""
 
 
-@dataclass(frozen=True, slots=True)
-class Rewrite:
+class Rewrite(msgspec.Struct, frozen=True):
     before: str
     """The last version with the old transcript."""
     kept: int

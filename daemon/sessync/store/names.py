@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from urllib.parse import unquote
 
+import msgspec
+
 from sessync.store.commit import ROOT
 
 FULL = 9
@@ -46,8 +48,7 @@ def is_from_files(scope: str) -> bool:
     return scope.startswith("f")
 
 
-@dataclass(frozen=True, slots=True, order=True)
-class Lineage:
+class Lineage(msgspec.Struct, frozen=True, order=True):
     """What a commit inherits from its root.
 
     ``scope`` is ``f`` for files or ``t`` for the SDK adapter, then a hash of the folder or project
@@ -61,8 +62,7 @@ class Lineage:
         return f"{self.scope}.{self.epoch}"
 
 
-@dataclass(frozen=True, slots=True, order=True)
-class Segment:
+class Segment(msgspec.Struct, frozen=True, order=True):
     """An object that holds one commit, or a pack of them. A pack sorts after what it covers."""
 
     depth: int
@@ -82,8 +82,7 @@ class Segment:
         return f"{self.lineage}-{place}-{self.parent}-{self.tip}"
 
 
-@dataclass(frozen=True, slots=True, order=True)
-class Marker:
+class Marker(msgspec.Struct, frozen=True, order=True):
     """Says that a commit was once a ``tip``, or that the session was ``deleted`` at it.
 
     One that says a fork was ``settled`` has a generation and its body's hash in those places.

@@ -4,8 +4,9 @@ import functools
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
 from typing import TypeVar
+
+import msgspec
 
 from sessync.backends.base import MissingObjectError, list_all
 from sessync.errors import DamagedError, NewerDataError, UsageError
@@ -35,8 +36,7 @@ _FULL_WEIGHT = 8
 _FEWEST_ON_A_PAGE = 8
 
 
-@dataclass(frozen=True, slots=True)
-class Node:
+class Node(msgspec.Struct, frozen=True):
     """A commit without its data."""
 
     id: str
@@ -44,8 +44,7 @@ class Node:
     lineage: Lineage
 
 
-@dataclass(frozen=True, slots=True)
-class Step:
+class Step(msgspec.Struct, frozen=True):
     """A part of a chain: an object's commits, up to and including ``last``."""
 
     segment: Segment

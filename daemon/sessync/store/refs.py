@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
+
+import msgspec
 
 from sessync.backends.base import list_all
 from sessync.errors import DamagedError, UsageError
@@ -14,8 +15,7 @@ _LAST_GENERATION = 10**8 - 1
 _NAME = re.compile(rf"refs/(\w+)/(\d{{8}})-({SCOPE})-([^/]+)")
 
 
-@dataclass(frozen=True, slots=True)
-class RefEntry:
+class RefEntry(msgspec.Struct, frozen=True):
     name: str
     """Of the object."""
     generation: int

@@ -1,9 +1,10 @@
 """Replay commits into files, remapping each commit's lines from its own origin."""
 
 from collections.abc import Callable, Container, Iterable, Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
+
+import msgspec
 
 from sessync.claude.entries import LineBuffer
 from sessync.claude.files import TRANSCRIPT
@@ -20,15 +21,14 @@ class NeedsWholeHistoryError(Exception):
     """A local file can't serve as the start of a fast-forward."""
 
 
-@dataclass(slots=True)
-class Rendered:
+class Rendered(msgspec.Struct):
     path: Path
     record: Record
     """The last one applied."""
     source: str = ""
     """The tip of the absorbed branch that supplied the file, if one did."""
     is_seeded: bool = False
-    pending: LineBuffer = field(default_factory=LineBuffer)
+    pending: LineBuffer = msgspec.field(default_factory=LineBuffer)
     rewriter: Rewriter | None = None
     """For the pending line, which is remapped from the origin that began it."""
 

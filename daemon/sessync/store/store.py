@@ -9,8 +9,9 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
-from dataclasses import dataclass
 from typing import Generic, TypeVar
+
+import msgspec
 
 from sessync import log
 from sessync.backends.base import Backend, list_all
@@ -29,8 +30,7 @@ _MARKER = re.compile(r"meta/(\d+)-([0-9a-f]+)-(\w+)")
 _REQUESTS_AT_ONCE = 32
 
 
-@dataclass(frozen=True, slots=True)
-class StoreMarker:
+class StoreMarker(msgspec.Struct, frozen=True):
     store_id: str
     key_id: str | None
 

@@ -1,8 +1,9 @@
 """A session's whole commit tree, with an account of what is damaged."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from typing import TypeVar
+
+import msgspec
 
 from sessync.claude.summary import Summary, split_marks
 from sessync.errors import DamagedError, NewerDataError, NoSuchSessionError, UsageError
@@ -16,19 +17,18 @@ from sessync.store.objects import Node, SessionObjects
 T = TypeVar("T")
 
 
-@dataclass(slots=True)
-class Tree:
-    nodes: dict[str, Node] = field(default_factory=dict)
+class Tree(msgspec.Struct):
+    nodes: dict[str, Node] = msgspec.field(default_factory=dict)
     """The commits with an unbroken chain to a root, parents first."""
-    conversations: list[Branch] = field(default_factory=list)
-    unreadable: dict[Segment, str] = field(default_factory=dict)
-    newer: set[Segment] = field(default_factory=set)
+    conversations: list[Branch] = msgspec.field(default_factory=list)
+    unreadable: dict[Segment, str] = msgspec.field(default_factory=dict)
+    newer: set[Segment] = msgspec.field(default_factory=set)
     """Those of the unreadable that are sound, and from a newer version."""
-    problems: list[str] = field(default_factory=list)
+    problems: list[str] = msgspec.field(default_factory=list)
     """Damage that may hide conversation."""
-    debris: list[Item] = field(default_factory=list)
+    debris: list[Item] = msgspec.field(default_factory=list)
     """Damaged or cut-off objects whose conversation has been uploaded again."""
-    cut_off: list[Node] = field(default_factory=list)
+    cut_off: list[Node] = msgspec.field(default_factory=list)
     """Readable commits with no chain to a root."""
 
     @property

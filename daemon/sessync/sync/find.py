@@ -4,7 +4,6 @@ import contextlib
 import functools
 import itertools
 from collections.abc import Callable
-from dataclasses import dataclass
 from datetime import datetime
 
 import msgspec
@@ -27,28 +26,24 @@ from sessync.sync.local.session_state import SessionState
 _MANY = 10**9
 
 
-@dataclass(frozen=True, slots=True)
-class ByRef:
+class ByRef(msgspec.Struct, frozen=True):
     name: str
 
 
-@dataclass(frozen=True, slots=True)
-class Latest:
+class Latest(msgspec.Struct, frozen=True):
     """A project's most recently active session, whichever host it was on."""
 
     cwd: str
     rules: tuple[tuple[str, str], ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class Found:
+class Found(msgspec.Struct, frozen=True):
     objects: SessionObjects
     local_id: str
     """The session's id, or the sibling's if one was named."""
 
 
-@dataclass(frozen=True, slots=True)
-class Query:
+class Query(msgspec.Struct, frozen=True):
     cwd: str | None = None
     """Only the sessions that belong in this directory."""
     rules: tuple[tuple[str, str], ...] = ()
@@ -62,8 +57,7 @@ class Query:
     """Text in a title or a first prompt, in any letter case."""
 
 
-@dataclass(frozen=True, slots=True)
-class SessionInfo:
+class SessionInfo(msgspec.Struct, frozen=True):
     """A stored session, as ``list --json``, the HTTP API and the Python API describe it."""
 
     id: str

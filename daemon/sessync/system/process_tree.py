@@ -7,8 +7,9 @@ import sys
 import threading
 import uuid
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
+
+import msgspec
 
 from sessync.system import keeper
 
@@ -19,8 +20,7 @@ _MARK = "SESSYNC_RUNS"
 """Holds an id for each tree that a process is in. Trees may nest."""
 
 
-@dataclass(frozen=True, slots=True)
-class Member:
+class Member(msgspec.Struct, frozen=True):
     """A running process of a tree."""
 
     process: "psutil.Process"

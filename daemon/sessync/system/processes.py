@@ -6,10 +6,11 @@ import os
 import subprocess
 import time
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
+
+import msgspec
 
 from sessync.system.macos import is_macos
 
@@ -27,8 +28,7 @@ class Liveness(enum.IntEnum):
     LIVE = 2
 
 
-@dataclass(frozen=True, slots=True)
-class Program:
+class Program(msgspec.Struct, frozen=True):
     command: list[str]
     environment: dict[str, str] | None
     """``None`` where it may not be read, as for another user's."""

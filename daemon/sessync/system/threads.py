@@ -6,9 +6,10 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from dataclasses import dataclass
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
+
+import msgspec
 
 from sessync.errors import SessyncError
 
@@ -19,8 +20,7 @@ _Inbox = SimpleQueue[_Task | None]
 _IDLE_SECONDS = 3
 
 
-@dataclass(slots=True)
-class Backoff:
+class Backoff(msgspec.Struct):
     """Delays that double up to a limit, with jitter so that a fleet doesn't retry in step."""
 
     limit: float
@@ -52,7 +52,7 @@ def spawn(name: str, job: Callable[[], T]) -> Future[T]:
 
 
 class Threads:
-    """As ``spawn``, for many short jobs. A job never waits: it takes an idle thread or a new one."""
+    """As ``spawn``, for many short jobs. None waits: each takes an idle thread or a new one."""
 
     def __init__(self, name: str) -> None:
         self._name, self._lock = f"sessync-{name}", threading.Lock()

@@ -2,7 +2,9 @@
 
 import bisect
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+
+import msgspec
+from msgspec.structs import replace
 
 from sessync.claude.conversation import Conversation
 from sessync.claude.markup import Form
@@ -17,8 +19,7 @@ _PAGE_PARTS = 600
 _PROMPTS_LISTED = 150
 
 
-@dataclass(slots=True)
-class Piece:
+class Piece(msgspec.Struct):
     part: Part
     """With only the start of a long text."""
     message: Message
@@ -30,21 +31,19 @@ class Piece:
     is_target: bool = False
     """It is the first of the message that the link leads to."""
     result: "Piece | None" = None
-    reminders: list["Piece"] = field(default_factory=list)
+    reminders: list["Piece"] = msgspec.field(default_factory=list)
     """Those that came with a result."""
 
 
-@dataclass(slots=True)
-class Turn:
+class Turn(msgspec.Struct):
     """A prompt, or all that the model said and did in reply."""
 
     first: Message
     last_uuid: str
-    pieces: list[Piece] = field(default_factory=list)
+    pieces: list[Piece] = msgspec.field(default_factory=list)
 
 
-@dataclass(frozen=True, slots=True)
-class Page:
+class Page(msgspec.Struct, frozen=True):
     number: int
     count: int
     window: range

@@ -2,8 +2,8 @@
 
 import difflib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
+import msgspec
 from markupsafe import Markup
 
 from sessync.claude.messages import Part, text_at
@@ -15,8 +15,7 @@ _MAX_SHOWN_LINES = 300
 _MAX_SHOWN_CHARS = 30_000
 
 
-@dataclass(frozen=True, slots=True)
-class Diff:
+class Diff(msgspec.Struct, frozen=True):
     lines: list[tuple[str, Markup]]
     """Each with its kind: ``same``, ``removed``, ``added`` or ``gap``."""
     added: int

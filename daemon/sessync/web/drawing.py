@@ -1,6 +1,6 @@
 """The geometry of a session's history, for an SVG that stands beside its rows."""
 
-from dataclasses import dataclass
+import msgspec
 
 from sessync.store.history import Row
 
@@ -10,8 +10,7 @@ _LANE_WIDTH = 18
 _MARGIN = 14
 
 
-@dataclass(frozen=True, slots=True)
-class Dot:
+class Dot(msgspec.Struct, frozen=True):
     row: Row
     x: int
     y: int
@@ -19,8 +18,7 @@ class Dot:
     """A path down to the parent's dot."""
 
 
-@dataclass(frozen=True, slots=True)
-class Drawing:
+class Drawing(msgspec.Struct, frozen=True):
     width: int
     height: int
     dots: list[Dot]

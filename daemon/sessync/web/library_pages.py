@@ -1,7 +1,8 @@
 """The list of sessions, and a search's results. Everything here blocks."""
 
 import functools
-from dataclasses import asdict, fields
+
+from msgspec.structs import asdict, fields
 
 from sessync.errors import StoreUnavailableError
 from sessync.fulltext import index

@@ -4,8 +4,8 @@ import itertools
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
 
+import msgspec
 from msgspec.structs import replace
 
 from sessync.remap import paths
@@ -16,9 +16,8 @@ _RIVALS = 16
 """Of the repositories that have had one path, so many are compared with each other."""
 
 
-@dataclass(slots=True, eq=False)
-class Project:
-    names: dict[str, bool] = field(default_factory=dict)
+class Project(msgspec.Struct, eq=False):
+    names: dict[str, bool] = msgspec.field(default_factory=dict)
     """Each with whether it is that of a checkout with remotes."""
 
     @property

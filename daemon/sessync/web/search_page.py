@@ -3,7 +3,8 @@
 import threading
 from collections.abc import Callable, Hashable, Sequence
 from concurrent import futures
-from dataclasses import dataclass, field
+
+import msgspec
 
 from sessync.fulltext.passages import Source
 from sessync.fulltext.refresh import Progress
@@ -18,8 +19,7 @@ _NAMESAKES_SHOWN = 10
 _LEAST_ID_CHARS = 4
 
 
-@dataclass(slots=True)
-class Group:
+class Group(msgspec.Struct):
     """One session's hits on a page."""
 
     name: str
@@ -28,7 +28,7 @@ class Group:
     """Unknown while the store can't be reached."""
     in_title: SearchHit | None = None
     """A hit whose excerpt is the title, and so is shown in its place."""
-    hits: list[SearchHit] = field(default_factory=list)
+    hits: list[SearchHit] = msgspec.field(default_factory=list)
 
 
 class Searches:

@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+import msgspec
 
 from sessync.fulltext.search import session_name
 from sessync.store import lookup
@@ -14,8 +15,7 @@ from sessync.web.projects import Project, last_names, projects_of
 PAGE_SESSIONS = 30
 
 
-@dataclass(frozen=True, slots=True)
-class Listed:
+class Listed(msgspec.Struct, frozen=True):
     card: Card
     project: Project
     hosts: list[str]
@@ -27,8 +27,7 @@ class Listed:
         return session_name(self.card)
 
 
-@dataclass(frozen=True, slots=True)
-class Filters:
+class Filters(msgspec.Struct, frozen=True):
     project: str = ""
     host: str = ""
     tag: str = ""
@@ -46,8 +45,7 @@ class Filters:
         return bool(self.empty or one.card.summary.messages)
 
 
-@dataclass(frozen=True, slots=True)
-class Choice:
+class Choice(msgspec.Struct, frozen=True):
     """A value that a filter can take."""
 
     value: str

@@ -4,7 +4,8 @@ import base64
 import functools
 import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+
+import msgspec
 
 from sessync.claude.conversation import Conversation, Extent
 from sessync.claude.messages import Message, Saved
@@ -26,8 +27,7 @@ IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _EXTENTS = {"all": Extent.ALL, "earlier": Extent.EARLIER}
 
 
-@dataclass(frozen=True, slots=True)
-class Download:
+class Download(msgspec.Struct, frozen=True):
     content_type: str
     chunks: Iterator[bytes]
 

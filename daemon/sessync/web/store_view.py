@@ -6,7 +6,8 @@ Everything here blocks, and is safe to call from several threads.
 import contextlib
 import threading
 import weakref
-from dataclasses import dataclass, field
+
+import msgspec
 
 from sessync.errors import NoSuchSessionError
 from sessync.ops import view
@@ -24,8 +25,7 @@ _SESSIONS_KEPT = 4
 _VERSIONS_KEPT = 2
 
 
-@dataclass(frozen=True, slots=True)
-class Session:
+class Session(msgspec.Struct, frozen=True):
     """One version of a session. Its files last as long as ``checkout`` is referred to."""
 
     tree: Tree
@@ -41,12 +41,13 @@ class Session:
     """The checkout is one that was asked for again, and the branch has gone on since."""
 
 
-@dataclass(slots=True)
-class _Downloads:
-    lock: threading.Lock = field(default_factory=threading.Lock)
+class _Downloads(msgspec.Struct):
+    lock: threading.Lock = msgspec.field(default_factory=threading.Lock)
     listed: list[Item] | None = None
-    tree: Tree = field(default_factory=Tree)
-    checkouts: Cache[tuple[Checkout, bytes]] = field(default_factory=lambda: Cache(_VERSIONS_KEPT))
+    tree: Tree = msgspec.field(default_factory=Tree)
+    checkouts: Cache[tuple[Checkout, bytes]] = msgspec.field(
+        default_factory=lambda: Cache(_VERSIONS_KEPT)
+    )
     """Each with the mark of its conversation."""
 
 

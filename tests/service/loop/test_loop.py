@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from msgspec import structs
 from watchdog.events import EventsLostEvent
 from watchdog.observers.api import BaseObserver
 
@@ -25,7 +26,7 @@ from tests.support.wait import wait_until
 
 NEVER = 3600
 QUICK = Timing(debounce=0.01, pace=0.05, revisit=0.1, quiet=0.5, tick=0.05, scan=0.1)
-EVENTS_ONLY = replace(QUICK, quiet=NEVER, scan=NEVER)
+EVENTS_ONLY = structs.replace(QUICK, quiet=NEVER, scan=NEVER)
 
 
 class Link(DirectoryBackend):

@@ -1,8 +1,8 @@
 """Read the reply to ListObjectsV2. botocore's parser would be most of a listing's cost."""
 
+import xml.etree.ElementTree as ET
 from typing import Any
 from urllib.parse import unquote_plus
-from xml.etree import ElementTree
 
 from botocore.parsers import ResponseParserError
 
@@ -13,14 +13,14 @@ def parse_listing(body: bytes) -> dict[str, Any]:
     Raises ``ResponseParserError`` for anything else: a web page must not pass for an empty store.
     """
     try:
-        root = ElementTree.fromstring(body)
+        root = ET.fromstring(body)
         space = root.tag[: root.tag.find("}") + 1]
         decode = unquote_plus if root.findtext(f"{space}EncodingType") == "url" else str
         sizes = {
             decode(entry.findtext(f"{space}Key", "")): int(entry.findtext(f"{space}Size") or 0)
             for entry in root.findall(f"{space}Contents")
         }
-    except (ElementTree.ParseError, LookupError, ValueError):
+    except (ET.ParseError, LookupError, ValueError):
         raise ResponseParserError from None
     if (is_truncated := root.findtext(f"{space}IsTruncated")) is None:
         raise ResponseParserError

@@ -4,7 +4,8 @@ import enum
 import sqlite3
 import threading
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+
+import msgspec
 
 from sessync.errors import SessyncError
 
@@ -16,8 +17,7 @@ class Side(enum.IntEnum):
     DEST = 1
 
 
-@dataclass(frozen=True, slots=True)
-class Part:
+class Part(msgspec.Struct, frozen=True):
     """Objects that are copied together, such as a session's commits and cards."""
 
     kind: str

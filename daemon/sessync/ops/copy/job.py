@@ -4,7 +4,8 @@ import enum
 import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+
+import msgspec
 
 from sessync.backends.base import Backend, MissingObjectError
 from sessync.errors import DamagedError, StoreUnavailableError
@@ -46,8 +47,7 @@ class Note(enum.Enum):
     STRAY = "Not copied, since another program left them in the source"
 
 
-@dataclass(slots=True)
-class Report:
+class Report(msgspec.Struct):
     """As ``copy --json`` prints it."""
 
     sessions: int = 0
@@ -57,8 +57,8 @@ class Report:
     """With ``objects``, what this run wrote, before encryption."""
     deleted: int = 0
     """Sessions and refs whose deletion this run carried over."""
-    notes: list[str] = field(default_factory=list)
-    damage: list[str] = field(default_factory=list)
+    notes: list[str] = msgspec.field(default_factory=list)
+    damage: list[str] = msgspec.field(default_factory=list)
     """What could not be copied whole."""
 
 

@@ -1,6 +1,8 @@
 """Open the two stores of a copy, each with its own key."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+
+import msgspec
 
 from sessync.backends.base import Backend
 from sessync.backends.connect import location
@@ -14,8 +16,7 @@ from sessync.sync.local.host import Host
 _COPIED_TO = Fact("copied-to", bool)
 
 
-@dataclass(frozen=True, slots=True)
-class Stores:
+class Stores(msgspec.Struct, frozen=True):
     """Both stores' settings, each with its key or none."""
 
     source: Settings

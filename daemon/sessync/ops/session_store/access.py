@@ -1,8 +1,9 @@
 """Which stored sessions a project key may see, and the directory that they are served for."""
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
+
+import msgspec
 
 from sessync.claude.folders import folder_name
 from sessync.errors import UsageError
@@ -19,8 +20,7 @@ from sessync.store.store import Store
 from sessync.store.tree import settled_tree
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Caller:
+class Caller(msgspec.Struct, frozen=True, kw_only=True):
     """The options of one ``SessyncStore``, in this process or in a client of the daemon."""
 
     tenant: str | None = None

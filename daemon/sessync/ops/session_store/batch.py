@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import msgspec
 
@@ -20,8 +19,7 @@ from sessync.remap.origin import Origin, arrive, describe
 from sessync.store.commit import Record
 
 
-@dataclass(frozen=True, slots=True)
-class Batch:
+class Batch(msgspec.Struct, frozen=True):
     path: str
     entries: list[Entry]
     removes: bool = False

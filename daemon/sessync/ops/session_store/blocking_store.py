@@ -6,9 +6,9 @@ import threading
 import weakref
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 import zstandard
+from msgspec.structs import replace
 
 from sessync.claude.files import ClaudeDir, LocalSession
 from sessync.errors import DamagedError, SessyncError, UsageError

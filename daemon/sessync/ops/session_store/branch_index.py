@@ -1,7 +1,8 @@
 """What a writer has to know about the branch that it extends, without holding its entries."""
 
-from dataclasses import dataclass, field
 from typing import Self
+
+import msgspec
 
 from sessync.claude.files import TRANSCRIPT
 from sessync.ops.session_store.contents import Contents, entries_in, lines_of, uuid_of
@@ -14,18 +15,17 @@ from sessync.store.objects import Node, SessionObjects
 from sessync.store.writer import before_root
 
 
-@dataclass(slots=True)
-class BranchIndex:
+class BranchIndex(msgspec.Struct):
     tip: Node
     dialect: Dialect
-    absorbed: list[Branch] = field(default_factory=list)
-    uuids: dict[str, set[str]] = field(default_factory=dict)
+    absorbed: list[Branch] = msgspec.field(default_factory=list)
+    uuids: dict[str, set[str]] = msgspec.field(default_factory=dict)
     """For every file there is, by logical path."""
-    mirrored: set[tuple[str, int]] = field(default_factory=set)
+    mirrored: set[tuple[str, int]] = msgspec.field(default_factory=set)
     """Hashes of the entries with no uuid, where a daemon stored them from files."""
-    torn: set[str] = field(default_factory=set)
+    torn: set[str] = msgspec.field(default_factory=set)
     """Files whose last line is unfinished."""
-    borrowed: dict[str, bytes] = field(default_factory=dict)
+    borrowed: dict[str, bytes] = msgspec.field(default_factory=dict)
     """Files that readers see and the tip lacks. The next commit has to hold them whole."""
     sdk_summary: SdkSummary | None = None
     """``None`` until the session has a transcript."""

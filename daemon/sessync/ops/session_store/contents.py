@@ -2,7 +2,9 @@
 
 import io
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+
+import msgspec
+from msgspec.structs import replace
 
 from sessync.claude.entries import encode, load, tag_line, title_line
 from sessync.claude.files import TRANSCRIPT
@@ -32,13 +34,12 @@ def uuid_of(entry: Entry) -> str | None:
     return uuid if isinstance(uuid := entry.get("uuid"), str) and uuid else None
 
 
-@dataclass(slots=True)
-class Contents:
+class Contents(msgspec.Struct):
     files: dict[str, bytes]
     """The transcript, and each subpath's entries and metadata, by logical path."""
-    borrowed: set[str] = field(default_factory=set)
+    borrowed: set[str] = msgspec.field(default_factory=set)
     """Side files that hold something from an absorbed branch, so the tip has another version."""
-    main: list[Entry] = field(default_factory=list)
+    main: list[Entry] = msgspec.field(default_factory=list)
 
     def top_up(self, path: str, entries: list[Entry]) -> None:
         """Add the entries that a side file lacks."""

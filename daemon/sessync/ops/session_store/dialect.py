@@ -8,8 +8,9 @@ import os
 import re
 import unicodedata
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
+
+import msgspec
 
 from sessync.claude import entries
 from sessync.claude.folders import folder_name
@@ -34,8 +35,7 @@ _PASTE_TAG = re.compile(
 _NO_PROMPT = re.compile(r"<[a-z][\w-]*[\s>]|\[Request interrupted by user[^\]]*\]")
 
 
-@dataclass(frozen=True, slots=True)
-class Dialect:
+class Dialect(msgspec.Struct, frozen=True):
     key_for: Callable[[str], str]
     """A directory's project key."""
     fold: Callable[[SdkSummary, list[Entry]], SdkSummary]

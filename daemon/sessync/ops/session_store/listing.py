@@ -1,7 +1,5 @@
 """The sessions of a project key, from the catalog."""
 
-from dataclasses import dataclass
-
 import msgspec
 
 from sessync.ops.session_store.access import Access
@@ -13,8 +11,7 @@ from sessync.store.names import id_of, is_from_files
 from sessync.store.store import Cache
 
 
-@dataclass(frozen=True, slots=True)
-class Listed:
+class Listed(msgspec.Struct, frozen=True):
     id: str
     mtime: int
     card: CardName

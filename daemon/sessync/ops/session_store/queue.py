@@ -3,14 +3,14 @@
 import threading
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
+
+import msgspec
 
 from sessync.errors import SessyncError, StoreUnavailableError
 from sessync.ops.session_store.batch import Batch
 
 
-@dataclass(slots=True, eq=False)
-class Loss:
+class Loss(msgspec.Struct, eq=False):
     """A batch that will never be stored, unless its caller sends it again."""
 
     entries: int
@@ -19,8 +19,7 @@ class Loss:
     """The batch itself was at fault, and its own call has raised the cause."""
 
 
-@dataclass(slots=True, eq=False)
-class Ticket:
+class Ticket(msgspec.Struct, eq=False):
     batch: Batch
     is_done: bool = False
     error: Exception | None = None

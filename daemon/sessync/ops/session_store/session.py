@@ -1,7 +1,8 @@
 """One session under one project key, as one adapter reads and writes it. It blocks."""
 
 import time
-from dataclasses import dataclass
+
+import msgspec
 
 from sessync import log
 from sessync.claude.files import TRANSCRIPT
@@ -32,8 +33,7 @@ def version_of(objects: SessionObjects) -> Version:
     return objects.listing.open_epoch, frozenset(tips)
 
 
-@dataclass(frozen=True, slots=True)
-class _Plan:
+class _Plan(msgspec.Struct, frozen=True):
     """All that decides a batch's commits. After a failure it is used again, to the same effect."""
 
     batch: Batch

@@ -3,10 +3,11 @@
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from signal import SIGHUP, SIGINT, SIGKILL, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, Signals
 from typing import TypeVar
+
+import msgspec
 
 from sessync.claude.arguments import is_claude
 from sessync.errors import SessyncError
@@ -40,8 +41,7 @@ class StoppedEarlyError(SessyncError):
         self.exit_code = 1 if number is SIGINT else 128 + number  # Ctrl-C is 1 in every command.
 
 
-@dataclass(frozen=True, slots=True)
-class Ended:
+class Ended(msgspec.Struct, frozen=True):
     status: int
     """The first process's. For a signal, that is 128 and its number."""
     flush_seconds: float

@@ -1,7 +1,6 @@
 """What Claude Code tells a hook, and what a hook can answer."""
 
 import os
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
@@ -51,10 +50,9 @@ def window_pid() -> int | None:
     return int(pid) if is_window and pid.isdecimal() else None
 
 
-@dataclass(slots=True)
-class Reply:
-    to_person: list[str] = field(default_factory=list)
-    to_model: list[str] = field(default_factory=list)
+class Reply(msgspec.Struct):
+    to_person: list[str] = msgspec.field(default_factory=list)
+    to_model: list[str] = msgspec.field(default_factory=list)
     holds_prompt: bool = False
 
     def as_json(self, event: Event) -> dict[str, object]:

@@ -1,8 +1,9 @@
 """Get a session ready for ``claude --resume``."""
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
+
+import msgspec
 
 from sessync.backends.connect import location
 from sessync.backends.keys import Keyring, given_key
@@ -16,8 +17,7 @@ from sessync.sync.local.moves import present_place
 from sessync.text import age
 
 
-@dataclass(frozen=True, slots=True)
-class Resumable:
+class Resumable(msgspec.Struct, frozen=True):
     id: str
     cwd: str
     transcript: Path

@@ -3,8 +3,10 @@
 import contextlib
 import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
 
 from sessync.claude.arguments import Arguments, is_claude
 from sessync.claude.entries import read_entries
@@ -22,8 +24,7 @@ from sessync.sync.pull.restore import Request
 from sessync.sync.push.flush import flush
 
 
-@dataclass(frozen=True, slots=True)
-class Start:
+class Start(msgspec.Struct, frozen=True):
     cwd: str
     rules: tuple[tuple[str, str], ...] = ()
     fresh: bool = False

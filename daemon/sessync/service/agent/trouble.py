@@ -1,7 +1,8 @@
 """What is wrong with mirroring on this host, in one line, from local state alone."""
 
 import time
-from dataclasses import dataclass
+
+import msgspec
 
 from sessync.settings import Settings
 from sessync.sync.local.quick_status import QuickStatus
@@ -10,8 +11,7 @@ from sessync.text import age, plain
 PATIENCE_SECONDS = 60
 
 
-@dataclass(frozen=True, slots=True)
-class Trouble:
+class Trouble(msgspec.Struct, frozen=True):
     name: str
     """A few words, which stay the same while it lasts."""
     line: str

@@ -4,7 +4,8 @@ import contextlib
 import math
 import threading
 import time
-from dataclasses import dataclass
+
+import msgspec
 
 from sessync import log
 from sessync.backends.metered import Traffic
@@ -21,8 +22,7 @@ from sessync.sync.pull.restore import Request
 from sessync.system.threads import retry_until
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Options:
+class Options(msgspec.Struct, frozen=True, kw_only=True):
     follow: bool = True
     listen: tuple[str, int] | None = None
     token: str | None = None
@@ -32,8 +32,7 @@ class Options:
     flush_deadline: float = 25
 
 
-@dataclass(frozen=True, slots=True)
-class DaemonStatus:
+class DaemonStatus(msgspec.Struct, frozen=True):
     """All that the HTTP API and the metrics report."""
 
     local: Status

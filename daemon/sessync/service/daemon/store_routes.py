@@ -8,7 +8,6 @@ import contextlib
 import io
 import time
 from collections.abc import Awaitable, Callable, Iterable
-from dataclasses import dataclass
 from typing import Annotated
 
 import msgspec
@@ -53,8 +52,7 @@ class _Head(msgspec.Struct, forbid_unknown_fields=True):
     batch: Annotated[int, msgspec.Meta(ge=0)] = 0
 
 
-@dataclass(frozen=True, slots=True)
-class _Call:
+class _Call(msgspec.Struct, frozen=True):
     head: _Head
     caller: Caller
     sessions: Sessions

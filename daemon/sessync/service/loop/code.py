@@ -5,7 +5,8 @@ import math
 import os
 import threading
 import time
-from dataclasses import dataclass
+
+import msgspec
 
 from sessync import log
 from sessync.code import Checkout, CodeError, Watch
@@ -26,8 +27,7 @@ _MAX_WATCHES = 32
 """Each takes one of a user's 128 inotify instances. Further checkouts are asked through git."""
 
 
-@dataclass(slots=True)
-class _Watched:
+class _Watched(msgspec.Struct):
     checkout: Checkout
     watch: Watch | None
     inode: int

@@ -3,7 +3,8 @@
 import heapq
 import itertools
 import math
-from dataclasses import dataclass, field
+
+import msgspec
 
 from sessync.claude.files import LocalSession
 from sessync.sync.local.scan import Pending
@@ -15,31 +16,27 @@ _BACKLOG_BATCH = 500
 _BULKY_BYTES = 32 << 20
 
 
-@dataclass(frozen=True, slots=True)
-class MemoryWork:
+class MemoryWork(msgspec.Struct, frozen=True):
     folder: str
 
 
 Work = LocalSession | MemoryWork
 
 
-@dataclass(frozen=True, slots=True)
-class Live:
+class Live(msgspec.Struct, frozen=True):
     """One push of something that changed just now."""
 
     work: Work
     mode: Mode
 
 
-@dataclass(frozen=True, slots=True)
-class Backlog:
+class Backlog(msgspec.Struct, frozen=True):
     """Final pushes of sessions that changed while nobody watched. One batch runs at a time."""
 
     sessions: list[Pending]
 
 
-@dataclass(frozen=True, slots=True)
-class Timing:
+class Timing(msgspec.Struct, frozen=True):
     """In seconds."""
 
     debounce: float = 0.1
@@ -58,14 +55,12 @@ class Timing:
     """Between looks for edits by hand."""
 
 
-@dataclass(frozen=True, slots=True)
-class Progress:
+class Progress(msgspec.Struct, frozen=True):
     committed: bool = False
     owes_more: bool = False
 
 
-@dataclass(slots=True)
-class _Entry:
+class _Entry(msgspec.Struct):
     changed_at: float
     unsent_since: float | None
     """The oldest change that no push has taken up."""
@@ -74,7 +69,7 @@ class _Entry:
     started_at: float | None = None
     due: float = math.inf
     not_before: float = -math.inf
-    retry: Backoff = field(default_factory=lambda: Backoff(60))
+    retry: Backoff = msgspec.field(default_factory=lambda: Backoff(60))
 
 
 class Schedule:

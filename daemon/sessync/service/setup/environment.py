@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+
+import msgspec
 
 from sessync.system.macos import SWITCH
 
@@ -25,8 +26,7 @@ _FILES = (
 _SEARCH_PATHS = ("PATH", "SSL_CERT_DIR")
 
 
-@dataclass(frozen=True, slots=True)
-class Environment:
+class Environment(msgspec.Struct, frozen=True):
     public: dict[str, str]
     """For the service's own file, whose settings any user can ask the service manager for."""
     private: dict[str, str]

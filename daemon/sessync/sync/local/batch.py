@@ -3,8 +3,9 @@
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
 from typing import TypeVar
+
+import msgspec
 
 from sessync import log
 from sessync.errors import AccessDeniedError, SessyncError, StoreUnavailableError, local_file_error
@@ -18,9 +19,8 @@ T = TypeVar("T")
 SESSIONS_AT_ONCE = 16
 
 
-@dataclass(slots=True)
-class Outcome:
-    failed: dict[str, SessyncError] = field(default_factory=dict)
+class Outcome(msgspec.Struct):
+    failed: dict[str, SessyncError] = msgspec.field(default_factory=dict)
 
     def raise_failure(self, verb: str) -> None:
         """Raise one error for all failures, of the gravest kind among them."""

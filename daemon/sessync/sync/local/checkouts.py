@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -43,8 +42,7 @@ class Use(msgspec.Struct, frozen=True):
         return _USE.of(f"{self.session} {self.top}")
 
 
-@dataclass(frozen=True, slots=True, order=True)
-class Place:
+class Place(msgspec.Struct, frozen=True, order=True):
     """A checkout, as one ref's jobs or all other sessions use it. Each has its own snapshots."""
 
     top: str

@@ -6,7 +6,6 @@ import sqlite3
 import threading
 import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -46,8 +45,7 @@ PRAGMA user_version = {VERSION};
 """
 
 
-@dataclass(frozen=True, slots=True)
-class ScanRow:
+class ScanRow(msgspec.Struct, frozen=True):
     """Enough to tell, for thousands of sessions at once, which need work."""
 
     signature: int

@@ -1,6 +1,5 @@
 """Small typed values in the state database, for those that several modules share."""
 
-from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 import msgspec
@@ -10,8 +9,7 @@ from sessync.store.catalog import Card
 T = TypeVar("T")
 
 
-@dataclass(frozen=True, slots=True)
-class Fact(Generic[T]):
+class Fact(msgspec.Struct, Generic[T], frozen=True):
     """A value's place and type. A topic may hold one for each subject, such as a session's id."""
 
     topic: str

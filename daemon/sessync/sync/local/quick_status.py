@@ -6,7 +6,6 @@ Claude's status line asks often, and importing ``Database`` takes longer than th
 import contextlib
 import glob
 import sqlite3
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
@@ -48,10 +47,9 @@ class _Row(msgspec.Struct):
     wants_pull: bool = False
 
 
-@dataclass(slots=True)
-class QuickStatus:
+class QuickStatus(msgspec.Struct):
     has_daemon: bool
-    failures: list[Failing] = field(default_factory=list)
+    failures: list[Failing] = msgspec.field(default_factory=list)
     """Of any push, and of this session's pull."""
     stored_bytes: int | None = None
     """Of the transcript. ``None`` for a session that has no state."""

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
@@ -20,8 +19,7 @@ from sessync.sync.local.siblings import is_sibling_of
 from sessync.sync.local.tenant_runs import has_notices, held_back
 
 
-@dataclass(frozen=True, slots=True)
-class Pending:
+class Pending(msgspec.Struct, frozen=True):
     local: LocalSession
     is_new: bool
     unsent_bytes: int

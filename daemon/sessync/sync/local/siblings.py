@@ -3,7 +3,8 @@
 import hashlib
 import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+import msgspec
 
 from sessync.store import branches
 from sessync.store.branches import Branch
@@ -12,8 +13,7 @@ from sessync.sync.local.session_state import SessionState
 _CHECK_DIGITS = 8
 
 
-@dataclass(frozen=True, slots=True)
-class Sibling:
+class Sibling(msgspec.Struct, frozen=True):
     branch: Branch
     id: str
     copy: SessionState | None = None

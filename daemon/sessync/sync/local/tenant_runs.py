@@ -8,8 +8,9 @@ SDK session that begins while one is there is held back, until a store says whos
 import contextlib
 import itertools
 import os
-from dataclasses import dataclass
 from pathlib import Path
+
+import msgspec
 
 from sessync.claude.entries import MAX_LINE_BYTES, load, parse
 from sessync.claude.files import ClaudeDir, LocalSession, is_session_id
@@ -25,8 +26,7 @@ _PEEK_LINES = 50
 _SLACK_MS = 5000
 
 
-@dataclass(frozen=True, slots=True)
-class HeldBack:
+class HeldBack(msgspec.Struct, frozen=True):
     tenant_key: str = ""
     """Empty while no store has said whose it is."""
     is_running: bool = False

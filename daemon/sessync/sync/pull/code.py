@@ -6,8 +6,9 @@ import math
 import os
 import shlex
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+
+import msgspec
 
 from sessync.code import Applied, Checkout, Load, Snapshot
 from sessync.errors import DamagedError, NoSuchSessionError
@@ -34,8 +35,7 @@ _SESSIONS_ASKED = 20
 _CLAUDE_WORKTREES = ".claude/worktrees"
 
 
-@dataclass(frozen=True, slots=True)
-class Offer:
+class Offer(msgspec.Struct, frozen=True):
     """The newest snapshot of a checkout that a session has worked in."""
 
     session: str

@@ -6,8 +6,9 @@ hold each line that the next can name as its parent.
 
 import itertools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
+
+import msgspec
 
 from sessync.claude.entries import MAX_LINE_BYTES, encode, is_added
 from sessync.errors import SessionLiveError
@@ -18,8 +19,7 @@ from sessync.sync.local.stale_cli import leaves_of
 from sessync.system.files import open_own
 
 
-@dataclass(frozen=True, slots=True)
-class Window:
+class Window(msgspec.Struct, frozen=True):
     """An interactive CLI, whose own claim on a session doesn't stop a restore."""
 
     local_id: str

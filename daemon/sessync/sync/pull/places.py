@@ -1,8 +1,8 @@
 """Whether a followed session has a place on this host, and why not, for ``status``."""
 
 import os
-from dataclasses import dataclass
 
+import msgspec
 from msgspec.structs import replace
 
 from sessync.remap.filters import is_synced
@@ -15,8 +15,7 @@ NO_PLACE = Fact("no-place", str)
 """Set while a session's card waits for its project. The text, if any, says what is in the way."""
 
 
-@dataclass(frozen=True, slots=True)
-class Obstacle:
+class Obstacle(msgspec.Struct, frozen=True):
     reason: str = ""
     """Empty if the project is simply not here."""
     is_wanted: bool = True

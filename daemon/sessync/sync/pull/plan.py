@@ -2,8 +2,8 @@
 
 import enum
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 
+import msgspec
 from msgspec.structs import replace
 
 from sessync.claude.files import TRANSCRIPT, LocalSession, Stats
@@ -31,8 +31,7 @@ class Purpose(enum.Enum):
         return self in (Purpose.FOLLOW, Purpose.AFTER_EDIT)
 
 
-@dataclass(frozen=True, slots=True)
-class Choice:
+class Choice(msgspec.Struct, frozen=True):
     """The branch that a restore is about, and the local copy that decides its place."""
 
     branch: Branch
@@ -40,8 +39,7 @@ class Choice:
     old: SessionState | None
 
 
-@dataclass(frozen=True, slots=True)
-class Observed:
+class Observed(msgspec.Struct, frozen=True):
     conversations: list[Branch]
     copies: list[SessionState]
     """Fresh from a push, the preferred one first."""
@@ -56,8 +54,7 @@ class Observed:
     sweep_days: float
 
 
-@dataclass(frozen=True, slots=True)
-class Target:
+class Target(msgspec.Struct, frozen=True):
     """What one local session is to hold."""
 
     branch: Branch
@@ -71,8 +68,7 @@ class Target:
         return LocalSession(self.here.folder, self.here.local_id)
 
 
-@dataclass(frozen=True, slots=True)
-class Install:
+class Install(msgspec.Struct, frozen=True):
     target: Target
     old: SessionState | None
     before: Stats
@@ -86,8 +82,7 @@ class Install:
         return f"{verb} {_name(self.target.local)} to version {self.target.branch.tip.id[:12]}"
 
 
-@dataclass(frozen=True, slots=True)
-class Keep:
+class Keep(msgspec.Struct, frozen=True):
     target: Target
     old: SessionState
 
@@ -95,8 +90,7 @@ class Keep:
         return f"keep {_name(self.old.local)} as it is"
 
 
-@dataclass(frozen=True, slots=True)
-class Remove:
+class Remove(msgspec.Struct, frozen=True):
     copy: SessionState
     keeping: LocalSession
 
@@ -107,8 +101,7 @@ class Remove:
 Action = Install | Keep | Remove
 
 
-@dataclass(frozen=True, slots=True)
-class Plan:
+class Plan(msgspec.Struct, frozen=True):
     main: Install | Keep
     rest: list[Action]
     siblings: tuple[str, ...] | None

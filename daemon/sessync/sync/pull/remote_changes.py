@@ -1,6 +1,6 @@
 """Notice that a session which is open here has gone on at another host, and catch up with it."""
 
-from dataclasses import dataclass
+import msgspec
 
 from sessync.claude.files import LocalSession
 from sessync.remap.origin import describe
@@ -20,8 +20,7 @@ from sessync.sync.push.session import push
 _REPORTED = Fact("host", list[bytes], "went-on-")
 
 
-@dataclass(frozen=True, slots=True)
-class News:
+class News(msgspec.Struct, frozen=True):
     """Conversation that the store has and a copy lacks."""
 
     objects: SessionObjects

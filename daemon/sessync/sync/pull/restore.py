@@ -1,8 +1,8 @@
 """Bring a stored session to this host: push what is here, observe, plan, and apply the plan."""
 
 import os
-from dataclasses import dataclass, field
 
+import msgspec
 from msgspec import structs
 
 from sessync import log
@@ -50,8 +50,7 @@ from sessync.sync.pull.plan import (
 from sessync.system.files import is_file_name
 
 
-@dataclass(frozen=True, slots=True)
-class Request:
+class Request(msgspec.Struct, frozen=True):
     locator: Locator
     cwd: str | None = None
     at: str | None = None
@@ -68,8 +67,7 @@ class Request:
     """The local id that was named, which may be a sibling's."""
 
 
-@dataclass(frozen=True, slots=True)
-class Restored:
+class Restored(msgspec.Struct, frozen=True):
     id: str
     cwd: str
     transcript: str
@@ -81,7 +79,7 @@ class Restored:
     """The tip of the side that was asked for."""
     memory: str = ""
     siblings: tuple[str, ...] = ()
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[str] = msgspec.field(default_factory=list)
     plan: tuple[str, ...] = ()
     is_forked: bool = False
     """False once the fork is settled, though ``siblings`` still names the other sides."""

@@ -1,8 +1,9 @@
 """Restore every stored session, or all of one project's."""
 
 import functools
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from sessync import log
 from sessync.claude.files import is_session_id

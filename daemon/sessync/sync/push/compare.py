@@ -3,9 +3,11 @@
 import io
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO
+
+import msgspec
+from msgspec.structs import replace
 
 from sessync.claude.entries import MAX_LINE_BYTES, is_added
 from sessync.remap.lines import same_but_for_paths
@@ -15,8 +17,7 @@ from sessync.store.objects import Node, SessionObjects
 from sessync.system.files import open_own
 
 
-@dataclass(frozen=True, slots=True)
-class Cursor:
+class Cursor(msgspec.Struct, frozen=True):
     """How far a stored version of a file agrees with the local one."""
 
     lines: int = 0

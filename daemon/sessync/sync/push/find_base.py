@@ -5,7 +5,6 @@ damaged store alike. No state is saved here.
 """
 
 import contextlib
-import dataclasses
 
 from msgspec.structs import replace
 
@@ -51,7 +50,7 @@ def find_base(
     found = replace(base.state, needs_compare=False)
     if seen.continues is Continues.FROM_OLD_TIP or seen.changes[TRANSCRIPT] is Change.REWRITTEN:
         found = found.with_restored(pulled=None)
-    return dataclasses.replace(base, state=found)
+    return replace(base, state=found)
 
 
 def _tenant(

@@ -2,7 +2,8 @@
 
 import heapq
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+
+import msgspec
 
 from sessync.backends.base import Page
 from sessync.claude.files import LocalSession
@@ -22,21 +23,20 @@ from sessync.sync.push.session import push
 _MANY = 8
 
 
-@dataclass(slots=True)
 class Flushed(Outcome):
-    sent: dict[LocalSession, int] = field(default_factory=dict)
+    sent: dict[LocalSession, int] = msgspec.field(default_factory=dict)
     """The bytes of each session that had something new."""
     sent_memory: int = 0
     """Folders."""
     sent_code: int = 0
     """Checkouts."""
-    code_warnings: list[str] = field(default_factory=list)
+    code_warnings: list[str] = msgspec.field(default_factory=list)
     """What code stayed behind. They name files, so they aren't for logs."""
-    deleted: list[LocalSession] = field(default_factory=list)
+    deleted: list[LocalSession] = msgspec.field(default_factory=list)
     """Not sent, since they were deleted from the store and haven't gone on."""
-    left_out: list[LocalSession] = field(default_factory=list)
+    left_out: list[LocalSession] = msgspec.field(default_factory=list)
     """Not sent, since the config excludes them or they have just gone."""
-    held: dict[LocalSession, HeldBack] = field(default_factory=dict)
+    held: dict[LocalSession, HeldBack] = msgspec.field(default_factory=dict)
     """Not sent, since they are or may be a tenant's."""
 
     def require_stored(self) -> None:

@@ -4,7 +4,8 @@ import errno
 import os
 import re
 import time
-from dataclasses import dataclass, field
+
+import msgspec
 
 from sessync.claude.files import (
     TEAM_TASKS,
@@ -22,17 +23,16 @@ from sessync.sync.local.stale_cli import Continues, continuation
 _NOT_UTF_8 = re.compile("[\udc80-\udcff]")
 
 
-@dataclass(slots=True)
-class Observed:
+class Observed(msgspec.Struct):
     is_quick: bool
     """Large files that have grown were checked only where their stored part ends."""
-    began_ns: int = field(default_factory=time.time_ns)
-    files: Stats = field(default_factory=dict)
-    changes: dict[str, Change] = field(default_factory=dict)
-    unreadable: dict[str, OSError] = field(default_factory=dict)
-    removed: list[str] = field(default_factory=list)
+    began_ns: int = msgspec.field(default_factory=time.time_ns)
+    files: Stats = msgspec.field(default_factory=dict)
+    changes: dict[str, Change] = msgspec.field(default_factory=dict)
+    unreadable: dict[str, OSError] = msgspec.field(default_factory=dict)
+    removed: list[str] = msgspec.field(default_factory=list)
     """Tasks that the CLI deleted. The sweep takes the whole folder, which removes nothing."""
-    not_own: dict[str, FileState] = field(default_factory=dict)
+    not_own: dict[str, FileState] = msgspec.field(default_factory=dict)
     """Files that an idle sibling shares with the main copy, which changed them."""
     was_overtaken: bool = False
     """A side file was replaced before it could be sent."""

@@ -1,7 +1,8 @@
 """What a push has to do. Nothing here does I/O."""
 
 import enum
-from dataclasses import dataclass
+
+import msgspec
 
 from sessync.claude.files import TRANSCRIPT, Stats
 from sessync.claude.summary import Summary
@@ -47,8 +48,7 @@ class ChangedMeanwhileError(Exception):
     """A file was replaced while it was read, so this try is thrown away."""
 
 
-@dataclass(frozen=True, slots=True)
-class Cut:
+class Cut(msgspec.Struct, frozen=True):
     """A rewrite: the transcript keeps this many of the tip's lines, and goes on from there."""
 
     lines: int
@@ -56,8 +56,7 @@ class Cut:
     summary: Summary
 
 
-@dataclass(frozen=True, slots=True)
-class Base:
+class Base(msgspec.Struct, frozen=True):
     """Where a push starts. With a ``cut``, the state is true only once that is committed."""
 
     objects: SessionObjects
@@ -66,8 +65,7 @@ class Base:
     cut: Cut | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class FileChange:
+class FileChange(msgspec.Struct, frozen=True):
     """Send a file from the end of ``start`` up to ``end``, after the record's ``keep``."""
 
     path: str

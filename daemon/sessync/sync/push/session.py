@@ -1,8 +1,6 @@
 """Bring the store up to date with one local session: observe, plan, upload, then tidy up."""
 
-import dataclasses
-from dataclasses import dataclass
-
+import msgspec
 from msgspec.structs import replace
 
 from sessync import log
@@ -34,8 +32,7 @@ _CLOCK_TICK_NS = 20_000_000
 _TRIES = 5
 
 
-@dataclass(frozen=True, slots=True)
-class Pushed:
+class Pushed(msgspec.Struct, frozen=True):
     state: SessionState
     commits: int
     sent_bytes: int = 0
@@ -147,7 +144,7 @@ class _PushAttempt:
         if state.stored.deleted:
             return state, seen
         if check is not Check.TRUST:
-            base = dataclasses.replace(base, state=(state := learn_labels(base.objects, state)))
+            base = replace(base, state=(state := learn_labels(base.objects, state)))
             began_ns = seen.began_ns
             seen = observe(host, state, base.files, seen.unreadable, quick=seen.is_quick)
             seen.began_ns = began_ns
@@ -159,7 +156,7 @@ class _PushAttempt:
             memory.bind(host, state.origin, ref=state.ref)  # The binding may be lost as well.
             memory.take_up(host, state.origin, state.header.memory, state.header.origin)
         if plan and Mode.FINAL not in self._mode and not base.cut:
-            base = dataclasses.replace(base, state=announce_activity(host, base.objects, state))
+            base = replace(base, state=announce_activity(host, base.objects, state))
             state = base.state
         upload = Upload(host, base, seen, final=Mode.FINAL in self._mode)
         for committed in upload.run(plan):
