@@ -1,5 +1,6 @@
 """Replay commits into files, remapping each commit's lines from its own origin."""
 
+import os
 from collections.abc import Callable, Container, Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -109,8 +110,7 @@ class Renderer:
         if file is None:
             file = self.files[logical] = Rendered(self._target(logical), record, source)
             self.removed.discard(logical)
-            output = self._output(file.path)
-            output.truncate(0)
+            _keep_lines(output := self._output(file.path), 0)
             if self._seed and not source and record.keep != 0:
                 self._seed(logical, output)
                 file.is_seeded = True
@@ -187,6 +187,8 @@ def _donations(
 
 
 def _keep_lines(file: BinaryIO, count: int) -> None:
+    if not count and not file.seek(0, os.SEEK_END):
+        return  # ext4 would take a cut for a replacement, and write the file out when it is closed.
     file.seek(0)
     while count:
         line = file.readline(CHUNK_BYTES)

@@ -26,7 +26,11 @@ def stamp_of(info: os.stat_result) -> Stamp:
 
 
 def signature_of(files: Stats) -> int:
-    return zlib.crc32(repr(sorted((p, stamp_of(info)) for p, info in files.items())).encode())
+    return signature_of_stamps({path: stamp_of(info) for path, info in files.items()})
+
+
+def signature_of_stamps(stamps: dict[str, Stamp]) -> int:
+    return zlib.crc32(repr(sorted(stamps.items())).encode())
 
 
 class FileState(msgspec.Struct, frozen=True, omit_defaults=True):

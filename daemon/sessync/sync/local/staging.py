@@ -3,6 +3,7 @@
 import contextlib
 import filecmp
 import hashlib
+import itertools
 import shutil
 from pathlib import Path
 
@@ -35,7 +36,7 @@ class Staging:
         """The name is fixed, so that the next try takes over what a killed one left."""
         place = self._host.claude.path(self._local, logical)
         self._host.claude.require_no_symlink(place)
-        for folder in reversed([parent for parent in place.parents if not parent.exists()]):
+        for folder in reversed([*itertools.takewhile(lambda p: not p.exists(), place.parents)]):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._changed.add(folder.parent)
             if self._local.id in folder.parts:  # Other restores may be about to use the rest.

@@ -61,7 +61,8 @@ def _cited(transcript: Path, start: int, own_id: str, have: Container[str]) -> d
     cited: dict[str, set[str]] = {}
     with open_own(transcript) as file:
         file.seek(start)
-        for result in itertools.chain.from_iterable(map(_RESULT.finditer, runs_of_lines(file))):
+        likely = (run for run in runs_of_lines(file) if b"tool-results" in run)  # This is quicker.
+        for result in itertools.chain.from_iterable(map(_RESULT.finditer, likely)):
             owner = _OWNER.search(result.string[max(0, result.start() - 40) : result.start()])
             logical = SAVED + result[1].decode()
             if owner and owner[1].decode() != own_id and logical not in have:

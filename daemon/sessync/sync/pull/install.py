@@ -23,7 +23,7 @@ from sessync.sync.local.file_state import (
     compare,
     measure,
     set_aside,
-    signature_of,
+    signature_of_stamps,
     stamp_of,
 )
 from sessync.sync.local.host import Host
@@ -279,7 +279,5 @@ class Installation:
 
 def save_stamped(host: Host, state: SessionState) -> SessionState:
     """Save, with a signature that lets scans skip the session if every file is accounted for."""
-    files = host.claude.files(state.local, state.summary.slugs)
-    stamps = {path: known.stamp for path, known in state.files.items()}
-    complete = all(stamps.get(path) == stamp_of(info) for path, info in files.items())
-    return host.db.save(replace(state, signature=signature_of(files) if complete else 0))
+    stamps = {path: known.stamp for path, known in state.files.items() if known.stamp}
+    return host.db.save(replace(state, signature=signature_of_stamps(stamps)))
