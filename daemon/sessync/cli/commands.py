@@ -71,6 +71,9 @@ class _Commands(click.Group):
             return None
         # Imports allocate much and free nothing, so collecting meanwhile is wasted time.
         gc.disable()
+        from sessync.system.allocator import use_one_heap
+
+        use_one_heap()
         module = importlib.import_module(f"sessync.cli.{cmd_name.replace('-', '_')}")
         command: click.Command = module.command
         gc.freeze()

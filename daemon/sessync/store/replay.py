@@ -17,6 +17,8 @@ from sessync.store.commit import Commit, Record
 from sessync.store.objects import SessionObjects, Step
 from sessync.system.files import CHUNK_BYTES, open_own
 
+_BUFFER_BYTES = 256 << 10
+
 
 class NeedsWholeHistoryError(Exception):
     """A local file can't serve as the start of a fast-forward."""
@@ -144,7 +146,7 @@ class Renderer:
     def _output(self, path: Path) -> BinaryIO:
         if self._open is None or self._open[0] is not path:
             self._close()
-            self._open = path, open_own(path, "a+b")
+            self._open = path, open_own(path, "a+b", _BUFFER_BYTES)
         return self._open[1]
 
     def _close(self) -> None:

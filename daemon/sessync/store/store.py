@@ -82,7 +82,8 @@ class Store:
 
     def digest(self, purpose: str, data: bytes | str, length: int = 32) -> str:
         """A hash for an object's name, in hex. In an encrypted store it is keyed."""
-        mac = hmac.new(self._name_key, purpose.encode() + b"\0", "sha256")
+        mac = self._name_mac.copy()
+        mac.update(purpose.encode() + b"\0")
         mac.update(data.encode(errors="surrogatepass") if isinstance(data, str) else data)
         return mac.hexdigest()[:length]
 
@@ -134,8 +135,8 @@ class Store:
             self._check_key()
 
     @functools.cached_property
-    def _name_key(self) -> bytes:
-        return self.key.derive("names") if self.key else b""
+    def _name_mac(self) -> hmac.HMAC:
+        return hmac.new(self.key.derive("names") if self.key else b"", digestmod="sha256")
 
     def _check_key(self) -> None:
         wanted = {marker.key_id for marker in self.markers}

@@ -1,4 +1,4 @@
-"""Return freed memory to the system. glibc otherwise keeps the most that a process ever needed."""
+"""Keep glibc from holding on to the most memory that a process ever needed."""
 
 import ctypes
 import gc
@@ -6,26 +6,35 @@ import time
 
 _EVERY_SECONDS = 20
 _AFTER_CPU_SECONDS = 0.2
-_M_ARENA_MAX = -8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+_REUSED_BYTES = 32 << 20
+_libc = ctypes.CDLL(None)
+_IS_GLIBC = hasattr(_libc, "malloc_trim")
+
+
+def use_one_heap() -> None:
+    """Call before threads start. It holds for the whole process, so it is not for a library.
+
+    glibc makes eight heaps a core for threads. Each keeps its own peak, and none but the first is
+    ever trimmed at its end. The thresholds have a commit's buffers reused, and not mapped anew.
+    """
+    if _IS_GLIBC:
+        _libc.mallopt(_M_ARENA_MAX, 1)
+        _libc.mallopt(_M_MMAP_THRESHOLD, _REUSED_BYTES)
+        _libc.mallopt(_M_TRIM_THRESHOLD, _REUSED_BYTES)
 
 
 class Trimmer:
-    """For a process that lives long. Make it before the threads start, and call ``tick`` often."""
+    """For a process that lives long. Call ``tick`` often: it acts only after real work."""
 
     def __init__(self) -> None:
-        libc = ctypes.CDLL(None)
-        self._trim = getattr(libc, "malloc_trim", None)  # Only glibc has it.
-        if self._trim:
-            # It makes eight heaps a core for threads, and trims the end of none but the first.
-            libc.mallopt(_M_ARENA_MAX, 1)
         self._at, self._cpu = time.monotonic(), 0.0
 
     def tick(self) -> None:
-        """Acts only after real work."""
         if time.monotonic() - self._at < _EVERY_SECONDS:
             return
         if time.process_time() - self._cpu > _AFTER_CPU_SECONDS:
             gc.collect()
-            if self._trim:
-                self._trim(0)
+            if _IS_GLIBC:
+                _libc.malloc_trim(0)
         self._at, self._cpu = time.monotonic(), time.process_time()

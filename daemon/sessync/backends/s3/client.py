@@ -3,6 +3,7 @@
 import gzip
 import os
 import random
+import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ import botocore.handlers
 import botocore.loaders
 import botocore.session
 import msgspec
+from msgspec import Raw
 
 from sessync import __version__
 from sessync.backends.s3 import listing
@@ -22,6 +24,8 @@ from sessync.settings import Settings
 from sessync.system.sockets import small_send_queue
 
 _ATTEMPTS = 3
+_USED = re.compile("s3|sts|sso|oidc|signin")
+_opened: Callable[[Any], dict[str, Any]] = msgspec.json.Decoder(dict[str, Raw]).decode
 
 
 def build_client(
@@ -69,10 +73,21 @@ class _QuickLoader(botocore.loaders.JSONFileLoader):  # type: ignore[misc]
 
     def load_file(self, file_path: str) -> Any:
         if (plain := Path(f"{file_path}.json")).is_file():
-            return msgspec.json.decode(plain.read_bytes())
+            decode = _used_endpoints if plain.stem == "endpoints" else msgspec.json.decode
+            return decode(plain.read_bytes())
         if (packed := Path(f"{file_path}.json.gz")).is_file():
             return msgspec.json.decode(gzip.decompress(packed.read_bytes()))
         return None
+
+
+def _used_endpoints(text: bytes) -> Any:
+    """The table of endpoints, with only S3 and the services that give credentials: 5 MB less."""
+    table = _opened(text)
+    partitions = [_opened(raw) for raw in msgspec.json.decode(table["partitions"], type=list[Raw])]
+    for partition in partitions:
+        services = _opened(partition["services"])
+        partition["services"] = {name: services[name] for name in filter(_USED.search, services)}
+    return msgspec.json.decode(msgspec.json.encode(table | {"partitions": partitions}))
 
 
 def _wait_if_throttled(response: Any, attempts: int, **_: object) -> float | None:
