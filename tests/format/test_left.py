@@ -10,7 +10,7 @@ from pathlib import Path
 
 from sessync.backends.keys import Key
 from sessync.ops.check import check
-from sessync.store.left import left_by
+from sessync.store.commit import left_by
 from sessync.store.tree import load_conversations
 from sessync.sync.local.host import Host
 from sessync.sync.push.flush import flush

@@ -12,7 +12,6 @@ from sessync.claude.files import is_logical_path
 from sessync.claude.summary import MARK_BYTES, Summary
 from sessync.errors import DamagedError, NewerDataError
 from sessync.remap.origin import Origin
-from sessync.store.left import Left
 
 FORMAT = 1
 ROOT = "root"
@@ -38,6 +37,25 @@ class Record(msgspec.Struct, frozen=True, omit_defaults=True):
     mtime_ns: _Count = 0
     mode: _Count = 0
     """With ``mtime_ns``, set for rewind's backups only."""
+
+
+class Left(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Where a conversation was last spoken in, and how it left the checkout there.
+
+    A header has one only where its origin doesn't say the same.
+    """
+
+    mark: bytes = b""
+    """The conversation that this is true of. A writer that adds to it may have kept the field."""
+    host: str = ""
+    config_dir: str = ""
+    branch: str = ""
+    head: str = ""
+    edits: dict[str, str] = {}
+    """A digest of each uncommitted file, by its path in the checkout. Empty for a deleted one."""
+
+    def is_on(self, origin: Origin) -> bool:
+        return (self.host, self.config_dir) == (origin.host, origin.config_dir)
 
 
 class Header(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -85,6 +103,13 @@ class Commit(msgspec.Struct, frozen=True):
 
 Hasher = Callable[[bytes], str]
 _header_decoder = msgspec.msgpack.Decoder(Header)
+
+
+def left_by(header: Header) -> Left:
+    origin, mark = header.origin, header.summary.mark
+    if header.left and header.left.mark == mark:
+        return header.left
+    return Left(mark, origin.host, origin.config_dir, origin.branch, origin.head)
 
 
 def build(header: Header, payloads: Sequence[bytes], hasher: Hasher) -> Commit:

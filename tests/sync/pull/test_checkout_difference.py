@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from sessync.store.left import Left, left_by
+from sessync.store.commit import Left, left_by
 from sessync.sync.pull.checkout_difference import difference
 from tests.support.machine import Machine
 

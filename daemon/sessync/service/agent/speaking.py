@@ -11,7 +11,7 @@ from sessync.service.agent.trouble import find_trouble
 from sessync.service.client import ask_to_poll
 from sessync.settings import Settings
 from sessync.store.code import links
-from sessync.store.left import left_by
+from sessync.store.commit import left_by
 from sessync.sync.local.facts import Fact
 from sessync.sync.local.host import Host
 from sessync.sync.local.quick_status import quick_status

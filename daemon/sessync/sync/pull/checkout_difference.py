@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from sessync.errors import SessyncError
 from sessync.remap.git import Checkout, find_checkout
-from sessync.store.left import Left
+from sessync.store.commit import Left
 from sessync.sync.local.uncommitted import MAX_EDITS, digest_of
 from sessync.text import plain
 

@@ -18,8 +18,7 @@ from sessync.remap.origin import Origin
 from sessync.store import branches, code
 from sessync.store.code import EntryName
 from sessync.store.code_packs import Family
-from sessync.store.commit import Header
-from sessync.store.left import left_by
+from sessync.store.commit import Header, left_by
 from sessync.store.objects import SessionObjects
 from sessync.store.tree import load_conversations
 from sessync.sync.find import Query, list_sessions

@@ -5,7 +5,7 @@ import msgspec
 from sessync.claude.files import LocalSession
 from sessync.remap.origin import describe
 from sessync.store import branches
-from sessync.store.left import left_by
+from sessync.store.commit import left_by
 from sessync.store.objects import SessionObjects
 from sessync.store.tree import settled_conversations
 from sessync.sync.local.facts import Fact

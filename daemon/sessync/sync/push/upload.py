@@ -13,8 +13,7 @@ from sessync.claude.summary import Summarizer
 from sessync.remap.filters import is_synced
 from sessync.remap.origin import Origin, describe, with_repository
 from sessync.remap.worktrees import with_main_checkout
-from sessync.store.commit import Header, Record
-from sessync.store.left import Left, left_by
+from sessync.store.commit import Header, Left, Record, left_by
 from sessync.store.objects import Node
 from sessync.store.writer import CommitWriter
 from sessync.sync.local.file_state import FileState
