@@ -84,15 +84,18 @@ class Wrapper:
 
 
 def pages(
-    backend: Backend, prefix: str, *, first: int = PAGE_SIZE, shallow: bool = False
-) -> Iterator[list[str]]:
+    backend: Backend,
+    prefix: str,
+    *,
+    first: int = PAGE_SIZE,
+    later: int = PAGE_SIZE,
+    shallow: bool = False,
+) -> Iterator[Page]:
     """List lazily. A small ``first`` page suits callers that usually stop early."""
-    page = backend.list(prefix, limit=first, shallow=shallow)
-    yield page.names
+    yield (page := backend.list(prefix, limit=first, shallow=shallow))
     while page.more and page.names:
-        page = backend.list(prefix, after=page.names[-1], shallow=shallow)
-        yield page.names
+        yield (page := backend.list(prefix, after=page.names[-1], limit=later, shallow=shallow))
 
 
 def list_all(backend: Backend, prefix: str, *, shallow: bool = False) -> list[str]:
-    return [name for page in pages(backend, prefix, shallow=shallow) for name in page]
+    return [name for page in pages(backend, prefix, shallow=shallow) for name in page.names]

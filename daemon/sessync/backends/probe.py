@@ -2,7 +2,7 @@
 
 import secrets
 
-from sessync.backends.base import UNORDERED, Backend, MissingObjectError, list_all
+from sessync.backends.base import UNORDERED, Backend, MissingObjectError, list_all, pages
 from sessync.errors import AccessDeniedError, StoreUnavailableError
 
 CANT_DELETE = (
@@ -64,12 +64,8 @@ def _try_listings(backend: Backend, folder: str, names: list[str]) -> None:
 
 
 def _in_pages(backend: Backend, prefix: str, size: int, *, shallow: bool = False) -> list[str]:
-    page = backend.list(prefix, limit=size, shallow=shallow)
-    names = list(page.names)
-    while page.more and page.names:
-        page = backend.list(prefix, after=names[-1], limit=size, shallow=shallow)
-        names += page.names
-    return names
+    listed = pages(backend, prefix, first=size, later=size, shallow=shallow)
+    return [name for page in listed for name in page.names]
 
 
 def _try_delete(backend: Backend, name: str) -> bool:

@@ -39,7 +39,7 @@ def _previous(new: Settings) -> Settings | None:
 
 def _holds_sessions(settings: Settings) -> bool:
     with contextlib.closing(connect(settings)) as backend:
-        names = (name for page in pages(backend, "sessions/", first=20) for name in page)
+        names = (name for page in pages(backend, "sessions/", first=20) for name in page.names)
         return any(isinstance(parse_name(name.rpartition("/")[2]), Segment) for name in names)
 
 

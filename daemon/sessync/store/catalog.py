@@ -163,7 +163,7 @@ def by_token(names: Iterable[CardName]) -> defaultdict[str, list[CardName]]:
 def scan(store: Store, prefix: str, first: int = _FIRST_PAGE) -> Iterator[CardName]:
     """Names in the order they are filed. Pages are requested as the caller gets to them."""
     for page in pages(store.backend, prefix, first=first):
-        yield from parse_names(page)
+        yield from parse_names(page.names)
 
 
 def read(store: Store, name: CardName) -> Card | None:

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from sessync.backends.base import Backend
+from sessync.backends.base import Backend, pages
 from sessync.store.catalog import Card
 from sessync.store.names import Marker, group_scopes, parse_name, token
 from sessync.store.store import Store
@@ -13,11 +13,8 @@ _LISTED_ONE_BY_ONE = 64
 
 def sized(backend: Backend, prefix: str) -> Iterator[tuple[str, int]]:
     """Each name under a prefix, in order, and its size as stored. Give it the bare backend."""
-    after, more = "", True
-    while more:
-        page = backend.list(prefix, after=after)
+    for page in pages(backend, prefix):
         yield from ((name, page.size_of(name)) for name in page.names)
-        after, more = (page.names[-1], page.more) if page.names else ("", False)
 
 
 def session_of(name: str) -> tuple[str, str] | None:

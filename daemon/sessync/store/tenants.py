@@ -48,7 +48,7 @@ def stored_sessions(store: Store, tenant: str) -> list[SessionObjects]:
     """All of a tenant's sessions, deleted ones too, from the objects' names and not the cards."""
     scope, tokens = scope_of(store, tenant), dict[str, None]()
     for page in pages(store.backend, "sessions/"):
-        for name in page:
+        for name in page.names:
             folder, _, rest = name.removeprefix("sessions/").partition("/")
             if (item := parse_name(rest)) and project_of(item.lineage.scope) == project_of(scope):
                 tokens[folder] = None
