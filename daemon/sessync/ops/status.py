@@ -14,11 +14,11 @@ from sessync.sync.local.facts import (
     NEW_STORE_AT,
     PULL_FAILURE,
     WARNING,
-    Failure,
 )
 from sessync.sync.local.heard import last_heard
 from sessync.sync.local.host import Host
 from sessync.sync.local.project import open_doubts
+from sessync.sync.local.quick_status import Failure
 from sessync.sync.local.scan import Pending, pending, unclaimed_warnings, unreadable_folders
 from sessync.sync.local.upgrade import restart_advice
 from sessync.sync.memory import bindings as memory

@@ -10,8 +10,9 @@ import msgspec
 from sessync import log
 from sessync.errors import AccessDeniedError, SessyncError, StoreUnavailableError, local_file_error
 from sessync.remap.origin import SharedReadings
-from sessync.sync.local.facts import FAILURE, LAST_ERROR, LAST_SUCCESS, Fact, Failure
+from sessync.sync.local.facts import FAILURE, LAST_ERROR, LAST_SUCCESS, Fact
 from sessync.sync.local.host import Host
+from sessync.sync.local.quick_status import Failure
 from sessync.text import first_few
 
 T = TypeVar("T")

@@ -5,6 +5,7 @@ from typing import Generic, TypeVar
 import msgspec
 
 from sessync.store.catalog import Card
+from sessync.sync.local.quick_status import Failure
 
 T = TypeVar("T")
 
@@ -18,13 +19,6 @@ class Fact(msgspec.Struct, Generic[T], frozen=True):
 
     def of(self, subject: str) -> "Fact[T]":
         return Fact(self.topic, self.kind, self.subject + subject.encode(errors="replace").decode())
-
-
-class Failure(msgspec.Struct, frozen=True):
-    time: float
-    message: str
-    since: float = 0
-    """When the run of failures began. Version 0.1 leaves it out."""
 
 
 STORE_ID = Fact("host", str, "store")

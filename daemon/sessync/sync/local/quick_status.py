@@ -14,12 +14,11 @@ from sessync.settings import Settings
 from sessync.sync.local.state_dir import daemon_answers, state_directory
 
 
-class Failing(msgspec.Struct, frozen=True):
-    """A ``facts.Failure``."""
-
+class Failure(msgspec.Struct, frozen=True):
     time: float
     message: str
     since: float = 0
+    """When the run of failures began. Version 0.1 leaves it out."""
 
 
 class Hold(msgspec.Struct, frozen=True):
@@ -49,7 +48,7 @@ class _Row(msgspec.Struct):
 
 class QuickStatus(msgspec.Struct):
     has_daemon: bool
-    failures: list[Failing] = msgspec.field(default_factory=list)
+    failures: list[Failure] = msgspec.field(default_factory=list)
     """Of any push, and of this session's pull."""
     stored_bytes: int | None = None
     """Of the transcript. ``None`` for a session that has no state."""
@@ -85,7 +84,7 @@ def _read(db: sqlite3.Connection, settings: Settings, transcript: Path, seen: Qu
         if (topic, subject) == ("held", local_id):
             seen.hold = msgspec.msgpack.decode(value, type=Hold)
         if topic in ("failure", "pull-failure") and _is_still_here(settings, subject):
-            seen.failures.append(msgspec.msgpack.decode(value, type=Failing))
+            seen.failures.append(msgspec.msgpack.decode(value, type=Failure))
 
 
 def _is_still_here(settings: Settings, subject: str) -> bool:
