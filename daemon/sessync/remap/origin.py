@@ -1,11 +1,9 @@
 """Where a commit was written, and how its paths translate to another place."""
 
-import contextlib
 import functools
 import operator
 import sys
 import time
-from collections.abc import Iterator
 from contextvars import ContextVar
 
 import msgspec
@@ -75,23 +73,16 @@ def home_of(settings: Settings) -> str:
     return str(settings.home.resolve()).rstrip("/")
 
 
-class SharedReadings:
-    """Lets the sessions of one batch share what was just read of their checkouts."""
-
-    def __init__(self) -> None:
-        self.origins: dict[tuple[int, str, str], tuple[float, Origin]] = {}
-
-    @contextlib.contextmanager
-    def in_use(self) -> Iterator[None]:
-        """Within it, ``describe`` in this thread may give an answer that is a second old."""
-        before = _shared.set(self)
-        try:
-            yield
-        finally:
-            _shared.reset(before)
+Readings = dict[tuple[int, str, str], tuple[float, Origin]]
+_shared = ContextVar[Readings]("readings")
 
 
-_shared = ContextVar[SharedReadings | None]("readings", default=None)
+def share_readings(readings: Readings) -> None:
+    """Let the threads of one batch share what was just read of their checkouts.
+
+    From now on, ``describe`` in this thread may give an answer that is a second old.
+    """
+    _shared.set(readings)
 
 
 def describe(
@@ -104,7 +95,7 @@ def describe(
 ) -> Origin:
     """The origin of a session that lives at ``cwd`` on this host."""
     folder = folder or settings.project_dir_name or folder_name(cwd)
-    kept, key = (_shared.get() or SharedReadings()).origins, (id(settings), cwd, folder)
+    kept, key = _shared.get({}), (id(settings), cwd, folder)
     if key not in kept or time.monotonic() - kept[key][0] > _FRESH_SECONDS:
         kept[key] = time.monotonic(), _read(settings, cwd, folder)
     dirs = dirs or ((cwd,) if cwd else ())

@@ -1,6 +1,5 @@
 """Run a job for many subjects side by side, and keep each result for ``status``."""
 
-import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -9,7 +8,7 @@ import msgspec
 
 from sessync import log
 from sessync.errors import AccessDeniedError, SessyncError, StoreUnavailableError, local_file_error
-from sessync.remap.origin import SharedReadings
+from sessync.remap.origin import share_readings
 from sessync.sync.local.facts import FAILURE, LAST_ERROR, LAST_SUCCESS, Fact
 from sessync.sync.local.host import Host
 from sessync.sync.local.quick_status import Failure
@@ -51,15 +50,14 @@ def each(
 
     Once the store is down, the rest fail fast.
     """
-    outcome, outage = Outcome(), threading.Event()
+    outcome = Outcome()
     causes: list[SessyncError] = []
 
     def attempt(item: T) -> None:
-        error = causes[0] if outage.is_set() else catch_expected(lambda: job(item))
+        is_down = len(causes) >= SESSIONS_AT_ONCE
+        error = causes[0] if is_down else catch_expected(lambda: job(item))
         if isinstance(error, StoreUnavailableError) and not isinstance(error, AccessDeniedError):
             causes.append(error)
-            if len(causes) >= SESSIONS_AT_ONCE:
-                outage.set()
         if recorded:
             record(host, name(item), error, recorded)
         if error:
@@ -69,14 +67,9 @@ def each(
     if len(items) == 1:
         attempt(items[0])
         return outcome
-    pool, readings = ThreadPoolExecutor(at_once, "sessync-session"), SharedReadings()
-
-    def attempt_among_many(item: T) -> None:
-        with readings.in_use():
-            attempt(item)
-
+    pool = ThreadPoolExecutor(at_once, "sessync-session", share_readings, initargs=({},))
     try:
-        list(pool.map(attempt_among_many, items))
+        list(pool.map(attempt, items))
     finally:
         pool.shutdown(cancel_futures=True)
     return outcome
