@@ -3,7 +3,6 @@
 import hashlib
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from urllib.parse import unquote
 
 import msgspec
@@ -122,27 +121,20 @@ def group_scopes(scopes: Iterable[str]) -> list[set[str]]:
     return [group for group in (files, *({scope} for scope in sorted(scopes - files))) if group]
 
 
-@dataclass(slots=True)
 class Listing:
     """One session's objects."""
 
-    items: list[Item]
-    deletions: list[Marker] = field(init=False)
-    segments: list[Segment] = field(init=False)
-    """Without what a deletion has left behind."""
-    witnesses: list[Marker] = field(init=False)
-    settlements: list[Marker] = field(init=False)
-    open_epoch: int = field(init=False)
-    """Epochs below this one take no more commits."""
-
-    def __post_init__(self) -> None:
+    def __init__(self, items: list[Item]) -> None:
+        self.items = items
         markers = [item for item in self.items if isinstance(item, Marker)]
         segments = [item for item in self.items if isinstance(item, Segment)]
         self.deletions = [marker for marker in markers if marker.kind == "deleted"]
         self.open_epoch = max((marker.lineage.epoch + 1 for marker in self.deletions), default=0)
+        """Epochs below this one take no more commits."""
         closed = {s.lineage for s in segments if s.parent == ROOT and not self.is_open(s.lineage)}
         untouched = {lineage for lineage in closed if self._reaches_marker(lineage, segments)}
         self.segments = [s for s in segments if self.is_open(s.lineage) or s.lineage in untouched]
+        """Without what a deletion has left behind."""
         self.witnesses = [m for m in markers if m.kind == "tip" and self.is_open(m.lineage)]
         readable = {segment.lineage for segment in self.segments}
         self.settlements = [m for m in markers if m.kind == "settled" and m.lineage in readable]
