@@ -78,11 +78,9 @@ class Summary(msgspec.Struct, omit_defaults=True):
     @property
     def shown_prompt(self) -> str:
         """The first prompt, or the opening where that is empty or one of the CLI's tags."""
-        return (
-            (self.opening or without_tags(self.first_prompt))
-            if self._is_poor
-            else self.first_prompt
-        )
+        if self._is_poor:
+            return self.opening or without_tags(self.first_prompt)
+        return self.first_prompt
 
     @property
     def lacks_opening(self) -> bool:
@@ -166,10 +164,8 @@ class Summarizer:
         if rest.endswith(b"}") and (entry := parse(line := bytes(rest))):
             self._add(entry, line)
         if self._last:
-            self._summary.activity, self._summary.turn_ended = (
-                self._activity(),
-                self._last.ends_turn,
-            )
+            self._summary.activity = self._activity()
+            self._summary.turn_ended = self._last.ends_turn
         marks, self._marks = bytes(self._marks), bytearray()
         return msgspec.structs.replace(self._summary), marks
 

@@ -74,7 +74,11 @@ class Store:
         self.markers = read_markers(backend)
         self.key = given_key(settings) or saved_key(settings, self.markers)
         self._check_key()
-        self.backend = WithoutStrays(_encrypted(backend, self.key) if self.key else backend)
+        if self.key:
+            from sessync.backends.encrypted import EncryptedBackend
+
+            backend = EncryptedBackend(backend, self.key)
+        self.backend = WithoutStrays(backend)
 
     @property
     def id(self) -> str | None:
@@ -193,9 +197,3 @@ def saved_key(settings: Settings, markers: list[StoreMarker]) -> Key | None:
     """The key that this host has saved for the store with these markers, or at its address."""
     ids = [marker.store_id for marker in markers]
     return Keyring(settings.keys_dir).find(ids, location(settings))
-
-
-def _encrypted(backend: Backend, key: Key) -> Backend:
-    from sessync.backends.encrypted import EncryptedBackend
-
-    return EncryptedBackend(backend, key)

@@ -166,18 +166,13 @@ class Api:
         query = finding.Query(
             given.cwd, (), given.limit, given.offset, given.tag, given.host, since
         )
-        return _json(
-            await self._work(
-                lambda: searching.search(
-                    host,
-                    given.text,
-                    query,
-                    results=given.results,
-                    tenant=given.tenant,
-                    ref=given.ref,
-                )
+
+        def search() -> object:
+            return searching.search(
+                host, given.text, query, results=given.results, tenant=given.tenant, ref=given.ref
             )
-        )
+
+        return _json(await self._work(search))
 
     async def _flush(self, request: web.Request) -> web.Response:
         given = await _body(request, _Flush)

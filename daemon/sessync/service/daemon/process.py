@@ -146,7 +146,7 @@ class Daemon:
             await asyncio.sleep(min(1, limit / 3) if limit else 1)
             if self._impatient:
                 raise SessyncError("Interrupted before the flush ended. Run `sessync sync`.")
-            if (fatal := self._runtime.fatal) and not self._stopping:
+            if (fatal := self._runtime.mirroring.health.fatal) and not self._stopping:
                 raise fatal
             if self._instance_lock.is_lost() and not self._stopping:
                 await self._socket_server.cleanup()

@@ -66,7 +66,7 @@ class Runtime:
         finally:
             self._settled.set()
         self.mirroring.health.tried.wait()
-        if fatal := self.fatal:
+        if fatal := self.mirroring.health.fatal:
             raise fatal
 
     def check_key(self) -> None:
@@ -103,11 +103,6 @@ class Runtime:
             session_id=self.run.session_id if self.run and is_started else None,
             traffic=self.host.backend.traffic(),
         )
-
-    @property
-    def fatal(self) -> SessyncError | None:
-        """An error that waiting won't cure."""
-        return self.mirroring.health.fatal
 
     def _restore(self, run: RefJob) -> None:
         def is_outage(error: SessyncError) -> bool:

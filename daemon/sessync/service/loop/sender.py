@@ -31,15 +31,12 @@ class Sender:
     def __init__(self, host: Host, run: RefJob | None) -> None:
         self._host, self._run = host, run
         self._ref = run.ref if run else ""
+        self.is_job = run is not None
         self._moving_ref = threading.Lock()
         self.on_commit: Callable[[SessionState], None] = lambda _state: None
         """Told of each live push that made a commit."""
         self.on_batch: Callable[[], None] = lambda: None
         """Told after each ``send``."""
-
-    @property
-    def is_job(self) -> bool:
-        return self._run is not None
 
     def pending(self, folders: Iterable[str] | None = None) -> list[Pending]:
         return [item for item in pending(self._host, folders) if self._is_ours(item.local)]

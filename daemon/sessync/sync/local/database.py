@@ -229,16 +229,13 @@ class Database:
         """Discard a damaged file. Any other failure, such as a full disk, is raised."""
         code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
         if not may_try or code not in _DAMAGE or isinstance(error, sqlite3.ProgrammingError):
-            raise self._unusable(error) from error
+            raise SessyncError(
+                f"The local state in {self.directory} can't be used: {error}. Check its disk and "
+                "permissions. Removing state.db there is safe."
+            ) from error
         log.warning("the local state was damaged, so it is being rebuilt from the store")
         self._db.close()
         self._open(discard=self._inode)
-
-    def _unusable(self, error: sqlite3.Error) -> SessyncError:
-        return SessyncError(
-            f"The local state in {self.directory} can't be used: {error}. Check its disk and "
-            "permissions. Removing state.db there is safe."
-        )
 
 
 def _inode(path: Path) -> int | None:

@@ -32,10 +32,6 @@ class Asked(msgspec.Struct, frozen=True):
 _ASKED = Fact("asked-for", Asked)
 
 
-def asked_for(host: Host, folder: str) -> Asked | None:
-    return host.db.get_fact(_ASKED.of(folder))
-
-
 def note_asked(host: Host, local: LocalSession) -> None:
     host.db.set_fact(_ASKED.of(local.folder), Asked(local.id, host.clock()))
 
@@ -68,7 +64,7 @@ def put_first(host: Host, folder: str) -> None:
 
 def claim_of(host: Host, local: LocalSession, modified: float) -> float:
     """When a session was last spoken in or asked for, in epoch seconds."""
-    asked = asked_for(host, local.folder)
+    asked = host.db.get_fact(_ASKED.of(local.folder))
     claim = max(_spoken_at(host, local), asked.time if asked and asked.id == local.id else 0)
     # A host whose clock runs ahead has its say only until someone speaks here.
     return min(modified, claim)

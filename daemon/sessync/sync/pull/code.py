@@ -15,13 +15,13 @@ from sessync.errors import DamagedError, NoSuchSessionError
 from sessync.remap import paths
 from sessync.remap.git import find_checkout
 from sessync.remap.origin import Origin
-from sessync.store import branches, code
+from sessync.store import code
 from sessync.store.code import EntryName
 from sessync.store.code_packs import Family
 from sessync.store.commit import Header, left_by
 from sessync.store.objects import SessionObjects
 from sessync.store.tree import load_conversations
-from sessync.sync.find import Query, list_sessions
+from sessync.sync.find import Query, branch_of, list_sessions
 from sessync.sync.local import checkouts
 from sessync.sync.local.checkouts import WAITING
 from sessync.sync.local.host import Host
@@ -205,9 +205,7 @@ def _stored_tip(host: Host, session_id: str) -> Header | None:
     copy = _side_in_use(host, session_id)
     with contextlib.suppress(NoSuchSessionError, DamagedError):
         sides = load_conversations(SessionObjects(host.store, session_id))
-        if copy and copy.is_sibling:
-            return branches.follow(sides, copy.summary).tip.header
-        return branches.choose(sides, copy.summary if copy else None).tip.header
+        return branch_of(sides, copy).tip.header
     return None
 
 
@@ -221,7 +219,8 @@ def _is_in_other_worktree(host: Host, checkout: Checkout, offer: Offer) -> bool:
 def _recent_sessions(host: Host, top: str, cwd: str) -> list[str]:
     """The latest first. A job's counts only if it was restored here."""
     found: dict[str, int] = {}
-    for directory in _inside(host.db.project_dirs(), top):
+    inside = (cwd for cwd in host.db.project_dirs() if paths.relative(cwd, top) is not None)
+    for directory in inside:
         for copy in host.db.at(directory):
             if copy.header and not copy.is_sibling and copy.origin.top == top:
                 found[copy.session] = copy.summary.activity
@@ -230,7 +229,3 @@ def _recent_sessions(host: Host, top: str, cwd: str) -> list[str]:
             if not card.ref or card.id in found:
                 found[card.id] = max(card.updated, found.get(card.id, 0))
     return sorted(found, key=lambda name: -found[name])[:_SESSIONS_ASKED]
-
-
-def _inside(directories: Iterable[str], top: str) -> list[str]:
-    return [directory for directory in directories if paths.relative(directory, top) is not None]

@@ -1,7 +1,7 @@
 """What a restore has to do. Nothing here does I/O."""
 
 import enum
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
 from msgspec.structs import replace
@@ -175,9 +175,7 @@ def _bring(
     return Install(target, old, before, stays, from_tip)
 
 
-def _remove(
-    copies: list[SessionState] | list[SessionState | None], kept: Target
-) -> Iterator[Action]:
+def _remove(copies: Sequence[SessionState | None], kept: Target) -> Iterator[Action]:
     return (Remove(copy, kept.local) for copy in copies if copy and copy.local != kept.local)
 
 
