@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from sessync.claude.entries import (
     MAX_LINE_BYTES,
@@ -96,9 +97,9 @@ class Summary(msgspec.Struct, omit_defaults=True):
 def with_newest_labels(summary: Summary, other: Summary) -> Summary:
     """The first summary, with whichever title and tag were set last."""
     if other.title_at > summary.title_at:
-        summary = msgspec.structs.replace(summary, title=other.title, title_at=other.title_at)
+        summary = replace(summary, title=other.title, title_at=other.title_at)
     if other.tag_at > summary.tag_at:
-        summary = msgspec.structs.replace(summary, tag=other.tag, tag_at=other.tag_at)
+        summary = replace(summary, tag=other.tag, tag_at=other.tag_at)
     return summary
 
 
@@ -111,7 +112,7 @@ def with_opening(summary: Summary, transcript: Path | None) -> Summary:
         while best[0] is not Rank.PROMPT and (line := file.readline(MAX_LINE_BYTES)):
             offered = opening_of(parse(line) or Entry(), line)
             best = offered if offered[0] > best[0] else best
-    return msgspec.structs.replace(summary, opening=_clip(best[1]), opening_rank=int(best[0]))
+    return replace(summary, opening=_clip(best[1]), opening_rank=int(best[0]))
 
 
 def split_marks(marks: bytes) -> list[bytes]:
@@ -134,7 +135,7 @@ class Summarizer:
         cwd: str | None = None,
         dirs: Sequence[str] = (),
     ) -> None:
-        self._summary = msgspec.structs.replace(summary or Summary())
+        self._summary = replace(summary or Summary())
         self._now, self._folder = now, folder
         self._buffer = LineBuffer()
         self._marks = bytearray()
@@ -167,7 +168,7 @@ class Summarizer:
             self._summary.activity = self._activity()
             self._summary.turn_ended = self._last.ends_turn
         marks, self._marks = bytes(self._marks), bytearray()
-        return msgspec.structs.replace(self._summary), marks
+        return replace(self._summary), marks
 
     def _add(self, entry: Entry, line: bytes) -> None:
         summary = self._summary

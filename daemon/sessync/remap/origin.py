@@ -7,6 +7,7 @@ import time
 from contextvars import ContextVar
 
 import msgspec
+from msgspec.structs import replace
 
 from sessync.claude.folders import folder_name
 from sessync.claude.memory_setting import configured_memory
@@ -99,10 +100,11 @@ def describe(
     if key not in kept or time.monotonic() - kept[key][0] > _FRESH_SECONDS:
         kept[key] = time.monotonic(), _read(settings, cwd, folder)
     dirs = dirs or ((cwd,) if cwd else ())
-    return msgspec.structs.replace(kept[key][1], local_id=local_id, dirs=dirs)
+    return replace(kept[key][1], local_id=local_id, dirs=dirs)
 
 
 def _read(settings: Settings, cwd: str, folder: str) -> Origin:
+    checkout = find_checkout(cwd)
     origin = Origin(
         host=settings.host,
         os=sys.platform,
@@ -110,12 +112,10 @@ def _read(settings: Settings, cwd: str, folder: str) -> Origin:
         config_dir=settings.agent_claude_dir or str(settings.claude_dir),
         folder=name_on_disk(settings.claude_dir / "projects", folder),
         cwd=cwd,
+        memory_dir=unusual_memory_dir(settings, cwd, checkout),
     )
-    checkout = find_checkout(cwd)
-    if memory_dir := unusual_memory_dir(settings, cwd, checkout):
-        origin = msgspec.structs.replace(origin, memory_dir=memory_dir)
     if checkout:
-        origin = msgspec.structs.replace(
+        origin = replace(
             origin,
             root=str(checkout.main_root),
             subdir=tuple(paths.relative(cwd, str(checkout.top)) or ()),
@@ -144,7 +144,7 @@ def unusual_memory_dir(settings: Settings, cwd: str, checkout: Checkout | None) 
 def with_repository(origin: Origin, known: Origin) -> Origin:
     """An origin whose directory shows no repository, with the one that ``known`` has."""
     fields = ("root", "subdir", "remotes", "resolved", "lacks_origin", "stamp", "memory_dir")
-    return msgspec.structs.replace(origin, **{name: getattr(known, name) for name in fields})
+    return replace(origin, **{name: getattr(known, name) for name in fields})
 
 
 def arrive(source: Origin, here: Origin, rules: _Rules, known_dirs: tuple[str, ...] = ()) -> Origin:
@@ -159,7 +159,7 @@ def arrive(source: Origin, here: Origin, rules: _Rules, known_dirs: tuple[str, .
     # Two directories here may be one on the other host, so known ones are kept by position.
     kept = [own for _, own in known] if (source.cwd, cwd) in known else []
     new = [path if stays else mapped(path) or path for path in source.dirs[len(kept) :]]
-    return msgspec.structs.replace(here, dirs=(*kept, *new))
+    return replace(here, dirs=(*kept, *new))
 
 
 class Translator:

@@ -4,6 +4,7 @@ import itertools
 
 import msgspec
 from msgspec import field
+from msgspec.structs import replace
 
 from sessync.claude.summary import Summary
 from sessync.store import catalog
@@ -28,7 +29,7 @@ class CardState(msgspec.Struct, frozen=True, omit_defaults=True):
     objects: tuple[str, ...] = field(default=(), name="card_objects")
 
     def owed(self, is_owed: bool = True) -> "CardState":
-        return msgspec.structs.replace(self, is_owed=self.is_owed or is_owed)
+        return replace(self, is_owed=self.is_owed or is_owed)
 
     def is_due(self, summary: Summary, now: float, *, least_gap: float = 0) -> bool:
         """Whether a writer that is still at work should write the card that it owes."""

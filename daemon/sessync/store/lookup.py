@@ -6,7 +6,7 @@ import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-import msgspec
+from msgspec.structs import replace
 
 from sessync.claude.summary import with_newest_labels
 from sessync.errors import DamagedError, NoSuchSessionError, UsageError
@@ -189,4 +189,4 @@ def _again(store: Store, gone: CardName) -> list[Card]:
 def combine(cards: list[Card]) -> Card:
     """The first of a session's cards, with the newest title and tag among them."""
     summary = functools.reduce(with_newest_labels, (card.summary for card in cards))
-    return msgspec.structs.replace(cards[0], summary=summary, ref=cards[0].ref or cards[-1].ref)
+    return replace(cards[0], summary=summary, ref=cards[0].ref or cards[-1].ref)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from datetime import datetime
 
 import msgspec
+from msgspec.structs import replace
 
 from sessync.claude.files import LocalSession
 from sessync.errors import NoSuchSessionError, UsageError
@@ -146,8 +147,7 @@ def list_sessions(host: Host, query: Query, *, cached: bool = True) -> list[Card
         return cards
     named = named_sessions(host.store, {card.ref for card in cards if card.ref})
     return [
-        card if (card.ref, token(card.id)) in named else msgspec.structs.replace(card, ref="")
-        for card in cards
+        card if (card.ref, token(card.id)) in named else replace(card, ref="") for card in cards
     ]
 
 

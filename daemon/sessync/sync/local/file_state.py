@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 import msgspec
+from msgspec.structs import replace
 
 from sessync.claude.files import Stats
 from sessync.system.files import CHUNK_BYTES, chunks, open_own
@@ -101,7 +102,7 @@ def measure(path: Path, size: int, known: FileState | None = None) -> FileState:
 def set_aside(path: Path, source: str, size: int | None = None) -> FileState:
     """The state of a file that is not the tip's version, and that needn't be sent as it is."""
     state = measure(path, path.lstat().st_size if size is None else size)
-    return msgspec.structs.replace(state, source=source)
+    return replace(state, source=source)
 
 
 def _crc(file: BinaryIO, start: int, end: int) -> int:

@@ -1,6 +1,7 @@
 """What this host knows of the forks among its sessions. Reading it asks no store."""
 
 import msgspec
+from msgspec.structs import replace
 
 from sessync.store import branches, settlements
 from sessync.store.branches import Branch
@@ -50,7 +51,7 @@ def note_prompt(host: Host, state: SessionState) -> None:
     if known.set_aside.get(state.id, prompt) == prompt:
         return
     aside = {name: mark for name, mark in known.set_aside.items() if name != state.id}
-    host.db.set_fact(SIDES.of(state.session), msgspec.structs.replace(known, set_aside=aside))
+    host.db.set_fact(SIDES.of(state.session), replace(known, set_aside=aside))
     ids = [c.id for c in held_sides(host, state.session) if c.is_sibling and c.id not in aside]
     host.db.update_fact(FORK.of(state.session), ids or None)
 

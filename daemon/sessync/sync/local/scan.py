@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from sessync.claude.files import DirIndex, LocalSession, Stats
 from sessync.errors import SessyncError, local_file_error
@@ -83,7 +84,7 @@ def begin_tracking(host: Host, local: LocalSession, session_id: str) -> SessionS
     """State for a transcript not seen in this folder before. A moved one keeps what it had."""
     for old in host.db.named(local.id):
         if not host.claude.has(old.local) and host.claude.has(local):
-            moved = msgspec.structs.replace(old, folder=local.folder, signature=0)
+            moved = replace(old, folder=local.folder, signature=0)
             host.db.save(moved)
             host.db.drop(old.local)
             return moved

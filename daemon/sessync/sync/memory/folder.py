@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import os
 
-import msgspec
+from msgspec.structs import replace
 
 from sessync import log
 from sessync.claude.files import LocalSession, Stats, is_configured, is_note
@@ -54,7 +54,7 @@ class MemoryFolder:
     def empty(self) -> bool:
         """Remove the files, which the store holds. False if the folder has changed since."""
         # With no base, the files that a crash leaves missing don't count as deleted.
-        unbased = msgspec.structs.replace(self._binding, tips=(), hashes={})
+        unbased = replace(self._binding, tips=(), hashes={})
         self._host.db.set_fact(fact_of(self._folder), unbased)
         stored = self._binding.hashes if self._directory.is_dir() else {}
         return self._write({}, stored)

@@ -4,7 +4,7 @@ import contextlib
 import os
 from collections.abc import Mapping, Sequence
 
-import msgspec
+from msgspec.structs import replace
 
 from sessync.claude.files import LOAD_CACHE, TRANSCRIPT, LocalSession, is_backup, is_shared
 from sessync.claude.folders import folder_name
@@ -100,7 +100,7 @@ def freshen(host: Host, state: SessionState, transcript_mtime: float | None) -> 
                 unchanged = known.stamp == stamp_of(path.lstat())
                 os.utime(path, (mtime, mtime), follow_symlinks=False)
                 if unchanged and (info := path.lstat()).st_size == known.size:
-                    files[logical] = msgspec.structs.replace(known, stamp=stamp_of(info))
+                    files[logical] = replace(known, stamp=stamp_of(info))
     save_stamped(host, state.with_stored(files=files))
 
 

@@ -3,7 +3,7 @@
 import os
 
 import msgspec
-from msgspec import structs
+from msgspec.structs import replace
 
 from sessync import log
 from sessync.claude.files import is_session_id
@@ -194,7 +194,7 @@ class _Restore:
             if not os.path.isdir(place.cwd) and not (old and old.origin.cwd == place.cwd):
                 raise NoPlaceError("The session's project isn't on this host.")
         here = describe(host.settings, place.cwd, folder=self._kept_folder(source, place, old))
-        here = structs.replace(here, folder=claude.real_folder(here.folder or "-"))
+        here = replace(here, folder=claude.real_folder(here.folder or "-"))
         heeds_filters = request.purpose in (Purpose.BULK, Purpose.FOLLOW)
         if heeds_filters and not is_synced(
             host.settings, arrive(source, here, request.locator.rules)
@@ -234,7 +234,7 @@ class _Restore:
             installation = Installation(host, self._objects, action, request.locator.rules, window)
             state, warnings = installation.run(ref=request.ref, force=request.force)
         else:
-            state = structs.replace(action.old, wants_pull=False, ref=request.ref or action.old.ref)
+            state = replace(action.old, wants_pull=False, ref=request.ref or action.old.ref)
             state = host.db.save(state.with_restored(pinned=action.target.pinned))
         if (
             action.old

@@ -5,7 +5,7 @@ That is the last commits of a writer that has died since, and the settlement of 
 
 import math
 
-import msgspec
+from msgspec.structs import replace
 
 from sessync.claude.liveness import liveness
 from sessync.errors import DamagedError, NoSuchSessionError
@@ -106,4 +106,4 @@ def want_pull(host: Host, session_id: str, wanted: bool = True) -> None:
 def _mark(host: Host, session_id: str, wanted: bool) -> None:
     for copy in host.db.of_session(session_id):
         if copy.wants_pull != wanted and (wanted or not liveness(host.claude.root, copy.id)):
-            host.db.save(msgspec.structs.replace(copy, wants_pull=wanted))
+            host.db.save(replace(copy, wants_pull=wanted))
