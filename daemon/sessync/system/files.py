@@ -71,8 +71,11 @@ def make_durable(path: Path) -> None:
 
 def open_own(path: Path, mode: str = "rb", buffer_bytes: int = 8192) -> BinaryIO:
     """Open a binary file, unless it is a symlink. A new one is private. A pipe doesn't block."""
-    guards = os.O_NOFOLLOW | os.O_NONBLOCK
-    return open(path, mode, buffer_bytes, opener=lambda name, flags: os.open(name, flags | guards, 0o600))  # type: ignore[return-value]
+
+    def opener(name: str, flags: int) -> int:
+        return os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o600)
+
+    return open(path, mode, buffer_bytes, opener=opener)  # type: ignore[return-value]
 
 
 def chunks(file: BinaryIO, start: int, end: int) -> Iterator[bytes]:
