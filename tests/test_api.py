@@ -1,3 +1,4 @@
+import dataclasses
 import gc
 import json
 import signal
@@ -116,3 +117,8 @@ def test_importing_the_package_loads_neither_the_api_nor_the_sdk(machines):
         print("claude_agent_sdk" in sys.modules, "botocore" in sys.modules)
     """
     assert machines().sdk(script) == "['sessync', 'sessync.errors']\nFalse False\n"
+
+
+@pytest.mark.parametrize("name", ["Flushed", "Restored", "SearchHit", "Searched", "SessionInfo"])
+def test_results_are_dataclasses(name):
+    assert dataclasses.is_dataclass(getattr(sessync, name))

@@ -130,6 +130,7 @@ def test_state_that_is_lost_under_a_running_daemon_is_rebuilt(a, mishap):
         (memory / "MEMORY.md").write_text("noted afterwards")
         wait_until(lambda: list(store.glob("memory/*/*")))
         session.say("afterwards").wait_until_stored()
+        wait_until(lambda: status(a)["sessions"] == 1)
         assert a.sessync("daemon", check=False).returncode == 1
     assert len(list(store.glob("sessions/*/*-root-*"))) == 1
 

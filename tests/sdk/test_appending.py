@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 
 from sessync import StoreUnavailableError, UsageError
 from sessync.claude.files import is_logical_path
+from sessync.claude.side_files import meta_of
 from sessync.ops.session_store import blocking_store
-from sessync.ops.session_store.subpaths import meta_of, path_of, subpath_of
+from sessync.ops.session_store.subpaths import path_of, subpath_of
 from sessync.sdk import SessyncStore
 from sessync.store.commit import COMMIT_BYTES
 from sessync.store.tree import load_tree

@@ -5,6 +5,7 @@ import functools
 import heapq
 import sqlite3
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from datetime import datetime
 
 import msgspec
@@ -29,7 +30,8 @@ MAX_TEXT = 1000
 _PROBLEMS_NAMED = 3
 
 
-class SearchHit(msgspec.Struct, frozen=True, kw_only=True):
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SearchHit:
     """A message or a title that holds the text."""
 
     id: str
@@ -55,7 +57,8 @@ class SearchHit(msgspec.Struct, frozen=True, kw_only=True):
     """For `show --message`. A title has none."""
 
 
-class Searched(msgspec.Struct, frozen=True, kw_only=True):
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Searched:
     hits: tuple[SearchHit, ...]
     has_more: bool
     as_of: datetime | None

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import itertools
 from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import datetime
 
 import msgspec
@@ -58,7 +59,8 @@ class Query(msgspec.Struct, frozen=True):
     """Text in a title or a first prompt, in any letter case."""
 
 
-class SessionInfo(msgspec.Struct, frozen=True):
+@dataclass(frozen=True, slots=True)
+class SessionInfo:
     """A stored session, as ``list --json``, the HTTP API and the Python API describe it."""
 
     id: str

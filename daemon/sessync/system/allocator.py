@@ -1,6 +1,6 @@
 """Keep glibc from holding on to the most memory that a process ever needed."""
 
-import ctypes
+import contextlib
 import gc
 import time
 
@@ -8,8 +8,11 @@ _EVERY_SECONDS = 20
 _AFTER_CPU_SECONDS = 0.2
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 _REUSED_BYTES = 32 << 20
-_libc = ctypes.CDLL(None)
-_IS_GLIBC = hasattr(_libc, "malloc_trim")
+_libc = None
+with contextlib.suppress(ImportError):  # A Python that was built without libffi lacks it.
+    import ctypes
+
+    _libc = ctypes.CDLL(None) if hasattr(ctypes.CDLL(None), "malloc_trim") else None
 
 
 def use_one_heap() -> None:
@@ -18,7 +21,7 @@ def use_one_heap() -> None:
     glibc makes eight heaps a core for threads. Each keeps its own peak, and none but the first is
     ever trimmed at its end. The thresholds have a commit's buffers reused, and not mapped anew.
     """
-    if _IS_GLIBC:
+    if _libc:
         _libc.mallopt(_M_ARENA_MAX, 1)
         _libc.mallopt(_M_MMAP_THRESHOLD, _REUSED_BYTES)
         _libc.mallopt(_M_TRIM_THRESHOLD, _REUSED_BYTES)
@@ -35,6 +38,6 @@ class Trimmer:
             return
         if time.process_time() - self._cpu > _AFTER_CPU_SECONDS:
             gc.collect()
-            if _IS_GLIBC:
+            if _libc:
                 _libc.malloc_trim(0)
         self._at, self._cpu = time.monotonic(), time.process_time()

@@ -7,7 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 _QUIET_SECONDS = 1
+_QUIET_SECONDS_FOR_OWN = 10
+"""The threads of a batch often wait a second or two for each other, which is no news."""
 _WAITING = "waiting for a lock, while the daemon or another command finishes the same work"
+_held: set[Path] = set()
 
 
 @contextlib.contextmanager
@@ -17,14 +20,19 @@ def locked(path: Path) -> Iterator[None]:
         if not try_lock(file.fileno()):
             from sessync import log
 
-            notice = threading.Timer(_QUIET_SECONDS, log.info, [_WAITING], {"lock": path.name})
+            seconds = _QUIET_SECONDS_FOR_OWN if path in _held else _QUIET_SECONDS
+            notice = threading.Timer(seconds, log.info, [_WAITING], {"lock": path.name})
             notice.daemon = True
             notice.start()
             try:
                 fcntl.flock(file, fcntl.LOCK_EX)
             finally:
                 notice.cancel()
-        yield
+        _held.add(path)
+        try:
+            yield
+        finally:
+            _held.discard(path)
 
 
 def try_lock(descriptor: int) -> bool:

@@ -17,8 +17,6 @@ T = TypeVar("T")
 _Task = tuple[Callable[[], Any], Future[Any]]
 _Inbox = SimpleQueue[_Task | None]
 
-_IDLE_SECONDS = 3
-
 
 class Backoff(msgspec.Struct):
     """Delays that double up to a limit, with jitter so that a fleet doesn't retry in step."""
@@ -37,36 +35,26 @@ class Backoff(msgspec.Struct):
 
 
 def spawn(name: str, job: Callable[[], T]) -> Future[T]:
-    """Run a job in a thread that doesn't keep the process from exiting."""
-    outcome: Future[T] = Future()
-    outcome.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            outcome.set_result(job())
-        except Exception as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=run, name=f"sessync-{name}", daemon=True).start()
-    return outcome
+    """Run a job in a thread of its own, which doesn't keep the process from exiting."""
+    return Threads(name, idle_seconds=0).submit(job)
 
 
 class Threads:
-    """As ``spawn``, for many short jobs. None waits: each takes an idle thread or a new one."""
+    """Runs each job at once, in an idle thread or a new one. None keeps the process alive."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, idle_seconds: float = 3) -> None:
         self._name, self._lock = f"sessync-{name}", threading.Lock()
         self._idle: dict[_Inbox, threading.Thread] = {}
+        self._idle_seconds = idle_seconds
 
     def submit(self, job: Callable[[], T]) -> Future[T]:
         outcome: Future[T] = Future()
         outcome.set_running_or_notify_cancel()
         with self._lock:
-            inbox = self._idle.popitem()[0] if self._idle else None
-        if inbox is None:
-            inbox = SimpleQueue()
-            threading.Thread(target=self._serve, args=[inbox], name=self._name, daemon=True).start()
+            inbox, thread = self._idle.popitem() if self._idle else (_Inbox(), None)
         inbox.put((job, outcome))
+        if not (thread and thread.is_alive()):  # A fork leaves the threads behind.
+            threading.Thread(target=self._serve, args=[inbox], name=self._name, daemon=True).start()
         return outcome
 
     def close(self) -> None:
@@ -81,7 +69,7 @@ class Threads:
     def _serve(self, inbox: _Inbox) -> None:
         while True:
             try:
-                if not self._run(inbox.get(timeout=_IDLE_SECONDS), inbox):
+                if not self._run(inbox.get(timeout=self._idle_seconds), inbox):
                     return
             except Empty:
                 with self._lock:

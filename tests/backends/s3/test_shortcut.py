@@ -158,3 +158,11 @@ def test_they_go_to_the_region_that_the_bucket_is_in(wire, by_client):
     assert url == "https://bucket.s3.eu-north-1.amazonaws.com/p/a"
     assert "/eu-north-1/s3/aws4_request," in headers["authorization"]
     assert by_client == ["ListObjectsV2"]
+
+
+@pytest.mark.parametrize("failure", [refusal(200, "InternalError"), (200, EMPTY[:-9], {})])
+@pytest.mark.parametrize("is_first", [True, False])
+def test_a_listing_that_fails_after_its_status_is_asked_for_again(wire, failure, is_first):
+    backend = S3Backend(load_settings(store="s3://bucket/p")) if is_first else opened()
+    wire.replies = [failure]
+    assert backend.list("") == Page([], more=False)

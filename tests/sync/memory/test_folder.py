@@ -246,14 +246,16 @@ def test_followers_hear_of_an_edit_whose_reply_was_lost(world, a, b):
     assert read(b)["style.md"] == "spaces\n"
 
 
-def test_one_projects_success_does_not_clear_anothers_failure(world, a):
+def test_one_projects_success_does_not_clear_anothers_failure(world, a, monkeypatch):
     write(a, {"big.md": "x" * (9 << 20)})
     assert flush(a.host).failed
     a.project = a.settings.home / "other"
     a.project.mkdir()
     a.ask("elsewhere", session="other")
     write(a, NOTES)
-    flush(a.host)
+    with monkeypatch.context() as patch:  # Or the failure might be recorded again afterwards.
+        patch.setattr(memory, "changed", lambda *_, **__: [folder_name(str(a.project))])
+        assert flush(a.host).sent_memory == 1
     (failure,) = read_status(a.host).failing.values()
     assert "over the limit" in failure.message
 

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 from botocore.exceptions import ClientError
+from botocore.parsers import ResponseParserError
 
 from sessync.backends.base import PAGE_SIZE, UNORDERED, MissingObjectError, Page
 from sessync.backends.clock import StoreClock
@@ -82,6 +83,8 @@ class S3Backend:
         with self._explained():
             while True:
                 reply = self._call("list_objects_v2", **query)
+                if "Sizes" not in reply:  # a web page must not pass for an empty store
+                    raise ResponseParserError
                 # A page can be empty and not the last, as after deletes in a versioned bucket.
                 if (page := self._page(reply, after)).names or not page.more:
                     return page

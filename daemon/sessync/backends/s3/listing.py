@@ -4,14 +4,9 @@ import xml.etree.ElementTree as ET
 from typing import Any
 from urllib.parse import unquote_plus
 
-from botocore.parsers import ResponseParserError
 
-
-def parse_listing(body: bytes) -> dict[str, Any]:
-    """The fields that sessync uses, as botocore names them. ``Sizes`` has the keys, in order.
-
-    Raises ``ResponseParserError`` for anything else: a web page must not pass for an empty store.
-    """
+def parse_listing(body: bytes) -> dict[str, Any] | None:
+    """The fields that sessync uses, or ``None`` if it is no listing. ``Sizes`` has the keys."""
     try:
         root = ET.fromstring(body)
         space = root.tag[: root.tag.find("}") + 1]
@@ -21,9 +16,9 @@ def parse_listing(body: bytes) -> dict[str, Any]:
             for entry in root.findall(f"{space}Contents")
         }
     except (ET.ParseError, LookupError, ValueError):
-        raise ResponseParserError from None
+        return None
     if (is_truncated := root.findtext(f"{space}IsTruncated")) is None:
-        raise ResponseParserError
+        return None
     folders = root.findall(f"{space}CommonPrefixes")
     return {
         "Sizes": sizes,
@@ -36,7 +31,7 @@ def parse_listing(body: bytes) -> dict[str, Any]:
 def before_parse(
     response_dict: dict[str, Any], customized_response_dict: dict[str, Any], **_: object
 ) -> None:
-    """A botocore handler that puts ``parse_listing`` in the place of its own parser."""
-    if response_dict["status_code"] < 300:
-        customized_response_dict.update(parse_listing(response_dict["body"]))
+    """A botocore handler that parses listings in its place, and leaves other replies to it."""
+    if response_dict["status_code"] < 300 and (fields := parse_listing(response_dict["body"])):
+        customized_response_dict.update(fields)
         response_dict["body"] = b""

@@ -93,7 +93,7 @@ class Shortcut:
         query |= {"list-type": "2", "encoding-type": "url"}
         text = "&".join(f"{name}={quote(query[name], safe='')}" for name in sorted(query))
         reply = self._send("GET", "", text, {})
-        return parse_listing(reply.content) if reply else self._client.list_objects_v2(**params)
+        return (reply and parse_listing(reply.content)) or self._client.list_objects_v2(**params)
 
     def _learn_route(self, request: AWSPreparedRequest, **_: object) -> None:
         """Other kinds of signature, as for an access point in many regions, give no route."""

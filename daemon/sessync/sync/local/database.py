@@ -62,7 +62,6 @@ class Database:
 
     def __init__(self, claim_directory: Callable[[], Path]) -> None:
         self._claim_directory, self._guard = claim_directory, threading.RLock()
-        self._turns: dict[str, threading.Lock] = {}
         self._open(discard=None)
 
     def close(self) -> None:
@@ -74,9 +73,7 @@ class Database:
         number = zlib.crc32(subject.encode(errors="replace")) % _LOCK_FILES
         if not (folder := self.directory / "locks").is_dir():
             (folder := self._claim_directory() / "locks").mkdir(exist_ok=True)
-        # This process's own threads queue first, so a wait for the file is one for another process.
-        name = f"{kind}-{number}"
-        with self._turns.setdefault(name, threading.Lock()), locked(folder / name):
+        with locked(folder / f"{kind}-{number}"):
             yield
 
     def get(self, local: LocalSession) -> SessionState | None:
