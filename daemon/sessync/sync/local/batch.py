@@ -67,7 +67,7 @@ def each(
     if len(items) == 1:
         attempt(items[0])
         return outcome
-    pool = ThreadPoolExecutor(at_once, "sessync-session", share_readings, initargs=({},))
+    pool = ThreadPoolExecutor(at_once, "sessync-session", share_readings, ({},))
     try:
         list(pool.map(attempt, items))
     finally:
