@@ -17,9 +17,10 @@ from sessync.ops.session_store import session as sdk
 from sessync.ops.session_store.access import Access, Caller
 from sessync.ops.session_store.batch import Batch
 from sessync.store.objects import all_objects
-from sessync.sync.local.database import Database
 from sessync.sync.memory.bindings import bindings
 from sessync.sync.memory.tree import MemoryTree
+from sessync.system import locks
+from sessync.system.locks import try_lock
 from tests.support.world import SESSION, Crash
 from tests.sync.simulation import ACTIONS, HOSTS, Simulation, numbers
 
@@ -28,6 +29,13 @@ FAULTS = st.none() | st.tuples(st.integers(1, 30), st.sampled_from(["crash", "fa
 
 class Blocked(BaseException):
     """A worker has come to a lock that the other one holds."""
+
+
+def lock_or_stop(descriptor):
+    """Both workers run in one thread, so a wait for any lock would never end."""
+    if not try_lock(descriptor):
+        raise Blocked
+    return True
 
 
 def memory_of(peer, folder=None):
@@ -51,19 +59,8 @@ class WiderSimulation(Simulation):
         """A memory that is put back from an image looks like one whose lines were deleted."""
         self.runner = None
         self.job_notes = collections.defaultdict(set)
-        self.held_locks = set()
         self.patch.setattr(sdk, "time", types.SimpleNamespace(time=lambda: self.world.time))
-        self.patch.setattr(Database, "locked", lambda *args: self._locked(*args))  # noqa: PLW0108
-
-    @contextlib.contextmanager
-    def _locked(self, db, subject, kind="session"):
-        if (lock := (db.directory, subject, kind)) in self.held_locks:
-            raise Blocked
-        self.held_locks.add(lock)
-        try:
-            yield
-        finally:
-            self.held_locks.remove(lock)
+        self.patch.setattr(locks, "try_lock", lock_or_stop)
 
     def _take_a_note(self, peer, name):
         memory_of(peer).mkdir(parents=True, exist_ok=True)
