@@ -36,6 +36,7 @@ class Survey:
         """Go through the descendants of ``start``, whose files agree as far as ``cursors`` say."""
         self.base, self.cursors = start, cursors
         best = (cursors.get(TRANSCRIPT, Cursor()).offset, True, start.header.depth if start else 0)
+        ends = {segment.tip for segment in segments} - {segment.parent for segment in segments}
         for node, at in walk(
             objects, segments, (start.id if start else ROOT, cursors), self.locate
         ):
@@ -43,7 +44,9 @@ class Survey:
             for path in {record.path for record in node.header.records} & self.files.keys():
                 if at[path].covers or self.holds_all(path, at[path]):
                     self.stored.add(path)
-            reach = transcript.offset, not self._is_anothers_partial(node), node.header.depth
+            # A partial commit is no version, so one that is, and holds as much, is the better base.
+            is_apt = not node.header.partial or (node.id in ends and self._is_own(node))
+            reach = transcript.offset, is_apt, node.header.depth
             if reach > best and self._can_build_on(node, transcript):
                 best, self.base, self.cursors = reach, node, at
         return self
@@ -74,10 +77,9 @@ class Survey:
     def locate(self, logical: str) -> Path | None:
         return self.path(logical) if logical in self.files else None
 
-    def _is_anothers_partial(self, node: Node) -> bool:
-        """It is no version, so one that is, and holds as much, is the better base."""
-        origin, own = node.header.origin, (self._host.settings.host, self._state.id)
-        return node.header.partial and (origin.host, origin.local_id) != own
+    def _is_own(self, node: Node) -> bool:
+        origin = node.header.origin
+        return (origin.host, origin.local_id) == (self._host.settings.host, self._state.id)
 
     def _can_build_on(self, node: Node, cursor: Cursor) -> bool:
         """A line is remapped from the origin that began it, so no other place may finish it."""
