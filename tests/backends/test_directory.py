@@ -145,3 +145,23 @@ def test_time_comes_from_the_file_system(root, monkeypatch):
     backend = DirectoryBackend(root)
     backend.put("a", b"")
     assert backend.now() == pytest.approx((root / "a").stat().st_mtime, abs=0.001)
+
+
+@pytest.mark.parametrize("is_begun", [False, True])
+def test_a_store_that_another_makes_during_a_look_is_not_taken_for_unmounted(
+    backend, root, monkeypatch, is_begun
+):
+    writer, look = DirectoryBackend(root), "listdir" if is_begun else "stat"
+    backend.recall_root, real = lambda: writer.last_root, getattr(os, look)
+    if is_begun:
+        root.mkdir(parents=True)
+
+    def overtaken(path):
+        monkeypatch.undo()
+        try:
+            return real(path)
+        finally:
+            writer.put("meta/marker", b"")
+
+    monkeypatch.setattr(os, look, overtaken)
+    assert list_all(backend, "meta/") == ["meta/marker"]

@@ -174,16 +174,15 @@ class DirectoryBackend:
 
         The first two are empty stores. A root that is a file is a mistake.
         """
+        # Before the look at the disk: another thread or process may be making the store.
+        expected = self.last_root or (self.recall_root() if self.recall_root else None)
         with contextlib.suppress(FileNotFoundError):
             info = os.stat(os.path.join(self._root, ""))
             root = info.st_dev, info.st_ino
-            if root == self.last_root:
-                return
-            is_known = not self.last_root and self.recall_root and root == self.recall_root()
-            if is_known or any(name[0] != "." for name in os.listdir(self._root)):
+            if root == expected or any(name[0] != "." for name in os.listdir(self._root)):
                 self.last_root = root
                 return
-        if self.recall_root and (self.last_root or self.recall_root()):
+        if expected and self.recall_root:
             raise StoreUnavailableError(
                 f"The store at {self._root} is not there. Mount its disk, and try again. If it is "
                 "gone for good, `sessync init` starts a new one."
