@@ -44,7 +44,7 @@ def pytest_collection_finish():
 
 def _isolate(patch, home):
     for name in list(os.environ):
-        if name.startswith(_FOREIGN) or name.lower().endswith("_proxy"):
+        if name.startswith(_FOREIGN) or name.lower().endswith(("_proxy", "_ca_bundle")):
             patch.delenv(name)
     # With no XDG variable set, every XDG folder is under this home.
     for name, value in {**DUMMY_ENV, "HOME": str(home)}.items():

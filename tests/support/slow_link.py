@@ -1,7 +1,7 @@
 """A loopback TCP relay that stands for the network between a host and its S3 server.
 
 It adds delay, caps bandwidth each way, counts requests and bytes, and can fail on demand.
-Plain HTTP only. Use ``link.url`` as the endpoint.
+With an ``SSLContext`` it serves HTTPS. Use ``link.url`` as the endpoint.
 """
 
 import asyncio
@@ -14,7 +14,7 @@ REQUEST_LINE = re.compile(rb"(GET|PUT|POST|HEAD|DELETE) (\S+) HTTP/1\.1\r\n")
 
 
 class SlowLink:
-    def __init__(self, upstream_port: int, rtt_ms: float = 0, mbit: float = 0) -> None:
+    def __init__(self, upstream_port: int, rtt_ms: float = 0, mbit: float = 0, tls=None) -> None:
         self.down = False  # while set, every connection is cut
         self.lose_put_replies = 0  # this many PUTs are carried out, but never answered
         self._upstream, self._delay = upstream_port, rtt_ms / 2000
@@ -24,9 +24,10 @@ class SlowLink:
         self.reset()
         self._loop = asyncio.new_event_loop()
         self._writers: set[asyncio.StreamWriter] = set()
-        listen = asyncio.start_server(self._serve, "127.0.0.1", 0)
+        listen = asyncio.start_server(self._serve, "127.0.0.1", 0, ssl=tls)
         self._server = self._loop.run_until_complete(listen)
-        self.url = f"http://127.0.0.1:{self._server.sockets[0].getsockname()[1]}"
+        port = self._server.sockets[0].getsockname()[1]
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{port}"
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
 
@@ -53,6 +54,10 @@ class SlowLink:
         """End the open connections. New ones work."""
         for writer in list(self._writers):
             self._loop.call_soon_threadsafe(writer.transport.abort)
+
+    @property
+    def open_connections(self) -> int:
+        return len(self._writers) // 2
 
     def reset(self) -> None:
         self.requests: collections.Counter[str] = collections.Counter()

@@ -8,7 +8,7 @@ from sessync.settings import Settings
 
 
 def connect(settings: Settings) -> Backend:
-    """Makes no request, and loads botocore only for an S3 store."""
+    """Makes no request, and loads only the code for that kind of store."""
     if settings.store.startswith("s3://"):
         from sessync.backends.s3.backend import S3Backend
 

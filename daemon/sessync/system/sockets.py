@@ -1,19 +1,22 @@
-"""Socket options that not every system has."""
+"""Options for a connection to the store, some of which not every system has."""
 
+import functools
 import socket
 
 _UNSENT_BYTES = 128 << 10
 
 
-def small_send_queue() -> list[tuple[int, int, int]]:
-    """Options that keep the kernel from taking megabytes at once, so that a writer sees progress.
+@functools.cache
+def socket_options() -> tuple[tuple[int, int, int], ...]:
+    """Keep-alive, and a limit on unsent bytes, so that a writer sees an upload's progress.
 
     Bytes that are under way don't count against the limit, so it costs no speed.
     """
+    keep_alive = (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     try:
-        option = (socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _UNSENT_BYTES)
+        small_queue = (socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _UNSENT_BYTES)
         with socket.socket() as trial:
-            trial.setsockopt(*option)
+            trial.setsockopt(*small_queue)
     except (AttributeError, OSError):
-        return []
-    return [option]
+        return (keep_alive,)
+    return keep_alive, small_queue

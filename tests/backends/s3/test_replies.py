@@ -37,7 +37,9 @@ def server():
 
 
 @pytest.fixture
-def backend(server):
+def backend(server, scratch_home):
+    """With this folder, botocore sends every request up to the first listing."""
+    (scratch_home / ".aws").mkdir()
     endpoint = f"http://127.0.0.1:{server.server_port}"
     return S3Backend(load_settings(store="s3://bucket/p", endpoint=endpoint))
 
@@ -84,8 +86,20 @@ def test_a_cut_reply_is_tried_again_and_is_never_damage(server, backend):
         backend.get("a")
 
 
-def test_an_oversized_object_is_refused_unread(server, backend):
-    server.replies = [ok(Content_Length=MAX_OBJECT_BYTES + 1)]
+@pytest.mark.parametrize(
+    "cut", [ok("ha", Content_Length=4), ok("4\r\nha", Transfer_Encoding="chunked")]
+)
+def test_a_cut_reply_to_the_shortcut_is_not_taken_for_whole(server, backend, cut):
+    server.replies = [listing(""), cut, ok("half")]
+    backend.list("")
+    assert backend.get("a") == b"half"
+
+
+@pytest.mark.parametrize("is_first", [True, False])
+def test_an_oversized_object_is_refused_unread(server, backend, is_first):
+    server.replies = [*[listing("")] * (not is_first), ok(Content_Length=MAX_OBJECT_BYTES + 1)]
+    if not is_first:
+        backend.list("")
     with pytest.raises(DamagedError, match="big"):
         backend.get("big")
 
@@ -208,7 +222,6 @@ def test_a_sign_in_by_aws_login_is_used(server, backend, scratch_home, monkeypat
     monkeypatch.delenv("AWS_ACCESS_KEY_ID")
     monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
     aws, session = scratch_home / ".aws", "arn:aws:iam::111122223333:user/me"
-    aws.mkdir()
     (aws / "config").write_text(f"[default]\nlogin_session = {session}\n")
     with pytest.raises(StoreUnavailableError, match="Run `aws login`"):
         backend.put("a", b"")

@@ -7,7 +7,7 @@ import urllib3.exceptions
 from botocore import exceptions as boto
 from botocore.parsers import ResponseParserError
 
-from sessync.backends.base import MAX_OBJECT_BYTES
+from sessync.backends.base import MAX_OBJECT_BYTES, MissingObjectError
 from sessync.errors import AccessDeniedError, StoreUnavailableError
 from sessync.settings import Settings
 
@@ -48,7 +48,8 @@ def status_of(error: boto.ClientError) -> int:
 
 def is_answer(error: BaseException) -> bool:
     """Whether the server has judged the request itself, so that sending it again would not help."""
-    return isinstance(error, boto.ClientError) and status_of(error) in (403, 404)
+    is_refusal = isinstance(error, boto.ClientError) and status_of(error) in (403, 404)
+    return is_refusal or isinstance(error, MissingObjectError)
 
 
 def explain(error: Exception, settings: Settings) -> StoreUnavailableError:

@@ -5,6 +5,7 @@ a slow link or a slow server, so a silent request is never cut short. It is sent
 itself, once a new connection has proved quick, and the first answer counts.
 """
 
+import io
 import math
 import threading
 import time
@@ -12,10 +13,15 @@ from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, wait
 from typing import Any, Generic, TypeVar
 
+from sessync import __version__
+from sessync.backends.limits import check_readable
 from sessync.system.threads import Threads
 
 T = TypeVar("T")
 
+USER_AGENT = f"sessync/{__version__}"
+"""botocore's own is a tenth of a small commit."""
+PIECE_BYTES = 64 << 10
 SILENCE_SECONDS = 4.0
 _MAX_ATTEMPTS = 3
 _REMEMBER_SLOWNESS_SECONDS = 60
@@ -35,6 +41,25 @@ def note_progress(**_: object) -> None:
     if attempt.is_abandoned:
         raise AbandonedError
     attempt.moved_at = time.monotonic()
+
+
+class Upload(io.BytesIO):
+    """A request's body. It is read as the connection takes it, which shows progress."""
+
+    def read(self, size: int | None = -1) -> bytes:
+        note_progress()
+        return super().read(size and min(size, PIECE_BYTES))
+
+
+def read_body(read: Callable[[int], bytes], length: int, name: str) -> bytes:
+    """Read a reply that declares this length, and refuse one that is too large for an object."""
+    check_readable(name, length)
+    with io.BytesIO() as data:
+        while piece := read(PIECE_BYTES):
+            note_progress()
+            data.write(piece)
+            check_readable(name, data.tell())
+        return data.getvalue()
 
 
 class _Attempt(Generic[T]):
