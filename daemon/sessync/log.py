@@ -10,6 +10,7 @@ import functools
 import logging
 import re
 import sys
+from collections.abc import Callable
 from typing import Any
 
 _PATH = re.compile(r"'/.*'|(?<=memory:)(?:/.*|[^\s,]+)|(?<=projects/)[^\s,]+")
@@ -17,6 +18,7 @@ _PATH = re.compile(r"'/.*'|(?<=memory:)(?:/.*|[^\s,]+)|(?<=projects/)[^\s,]+")
 
 _level: int | None = None
 _as_json = False
+_diverted_to: Callable[[int, str, dict[str, object]], None] | None = None
 _library_logger = logging.getLogger("sessync")
 _library_logger.addHandler(logging.NullHandler())
 
@@ -27,36 +29,45 @@ def configure(level: str = "info", *, as_json: bool = False) -> None:
     _processors.cache_clear()
 
 
+def divert(handler: Callable[[int, str, dict[str, object]], None]) -> None:
+    """From now on give the events that would be shown to ``handler``, in place of ``emit``."""
+    global _diverted_to
+    _diverted_to = handler
+
+
 def is_configured() -> bool:
     """Whether events go to stderr, as in sessync's own commands."""
     return _level is not None
 
 
 def debug(event: str, **facts: object) -> None:
-    _emit(logging.DEBUG, event, facts)
+    _handle(logging.DEBUG, event, facts)
 
 
 def info(event: str, **facts: object) -> None:
-    _emit(logging.INFO, event, facts)
+    _handle(logging.INFO, event, facts)
 
 
 def warning(event: str, **facts: object) -> None:
-    _emit(logging.WARNING, event, facts)
+    _handle(logging.WARNING, event, facts)
 
 
 def error(event: str, **facts: object) -> None:
-    _emit(logging.ERROR, event, facts)
+    _handle(logging.ERROR, event, facts)
 
 
-def _emit(level: int, event: str, facts: dict[str, object]) -> None:
+def _handle(level: int, event: str, facts: dict[str, object]) -> None:
+    if level >= (_level or 0):
+        (_diverted_to or emit)(level, event, facts)
+
+
+def emit(level: int, event: str, facts: dict[str, object]) -> None:
     facts = {
         k: _PATH.sub("…", v) if k in ("id", "error") and isinstance(v, str) else v
         for k, v in facts.items()
     }
     if _level is None:
         _library_logger.log(level, "%s %s", event, facts)
-        return
-    if level < _level:
         return
     import structlog
 

@@ -83,4 +83,5 @@ def progress(host: "Host", label: str) -> Iterator[None]:
 
     with DelayedBar(label) as bar:
         host.on_progress, host.on_total = bar.advance, bar.expect
+        host.without_progress = bar.paused
         yield

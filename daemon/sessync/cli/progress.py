@@ -1,6 +1,8 @@
 """A progress bar that stays out of the way, and out of the imports, when a job is quick."""
 
+import contextlib
 import threading
+from collections.abc import Iterator
 
 _DELAY_SECONDS = 0.5
 
@@ -12,15 +14,25 @@ class DelayedBar:
         self._label, self._of_bytes, self._done = label, of_bytes, 0
         self._total: int | None = None
         self._lock, self._finished = threading.Lock(), threading.Event()
-        self._thread = threading.Thread(target=self._draw, daemon=True)
 
     def __enter__(self) -> "DelayedBar":
+        self._finished.clear()
+        self._thread = threading.Thread(target=self._draw, daemon=True)
         self._thread.start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._finished.set()
         self._thread.join()
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        """Take the bar away, with its threads."""
+        self.__exit__()
+        try:
+            yield
+        finally:
+            self.__enter__()
 
     def expect(self, total: int) -> None:
         self._total = total
@@ -49,8 +61,13 @@ class DelayedBar:
         columns = [progress.BarColumn(), *(transfer if self._of_bytes else count)]
         console = Console(stderr=True)
         with progress.Progress(
-            self._label, *columns, console=console, transient=True, redirect_stdout=False
+            self._label,
+            *columns,
+            console=console,
+            auto_refresh=False,
+            transient=True,
+            redirect_stdout=False,
         ) as bar:
             task = bar.add_task("", total=self._total, completed=self._done)
             while not self._finished.wait(0.1):
-                bar.update(task, total=self._total, completed=self._done)
+                bar.update(task, total=self._total, completed=self._done, refresh=True)

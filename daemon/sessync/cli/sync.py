@@ -103,7 +103,7 @@ def _send(host: Host, job: RefJob | None, named: list[LocalSession], *, again: b
             mode = Mode.REPAIR | Mode.AGAIN if again else Mode.VERIFY
             result, warnings = flush(host, lambda: as_pending(host, named), mode=mode), []
         else:
-            result, warnings = flush(host), []
+            result, warnings = flush(host, may_fork=True), []
     if host.db.get_fact(NEW_STORE_AT):
         host.db.clear_fact(NEW_STORE_AT)
         warnings.append(NEW_STORE)

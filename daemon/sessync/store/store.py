@@ -68,7 +68,7 @@ class Store:
         self._setting_up = threading.Lock()
         self._may_delete = True
         self._is_checked = False
-        self.pool = pool or ThreadPoolExecutor(_REQUESTS_AT_ONCE, "sessync-io")
+        self.pool = pool or _new_pool()
         self.headers: Cache[list[tuple[str, Header]]] = Cache(8000)
         self.recently_written: Cache[list[Commit]] = Cache(24 << 20)
         self.markers = read_markers(backend)
@@ -112,6 +112,11 @@ class Store:
         """Run single requests side by side. ``function`` must not call this method itself."""
         items = list(items)
         return list(self.pool.map(function, items) if len(items) > 1 else map(function, items))
+
+    def let_go(self) -> None:
+        """End the pool's threads, once their requests have. The next use starts others."""
+        self.pool.shutdown()
+        self.pool = _new_pool()
 
     def set_up(self) -> None:
         """Write the marker if there is none. Fails if a racing first use chose another key."""
@@ -173,6 +178,10 @@ class Store:
                 else "`sessync key import` here."
             )
         )
+
+
+def _new_pool() -> Executor:
+    return ThreadPoolExecutor(_REQUESTS_AT_ONCE, "sessync-io")
 
 
 def read_markers(backend: Backend) -> list[StoreMarker]:

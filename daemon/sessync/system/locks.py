@@ -11,6 +11,7 @@ _QUIET_SECONDS_FOR_OWN = 10
 """The threads of a batch often wait a second or two for each other, which is no news."""
 _WAITING = "waiting for a lock, while the daemon or another command finishes the same work"
 _held: set[Path] = set()
+_is_one_of_many = False
 
 
 @contextlib.contextmanager
@@ -20,7 +21,8 @@ def locked(path: Path) -> Iterator[None]:
         if not try_lock(file.fileno()):
             from sessync import log
 
-            seconds = _QUIET_SECONDS_FOR_OWN if path in _held else _QUIET_SECONDS
+            is_own = _is_one_of_many or path in _held
+            seconds = _QUIET_SECONDS_FOR_OWN if is_own else _QUIET_SECONDS
             notice = threading.Timer(seconds, log.info, [_WAITING], {"lock": path.name})
             notice.daemon = True
             notice.start()
@@ -33,6 +35,12 @@ def locked(path: Path) -> Iterator[None]:
             yield
         finally:
             _held.discard(path)
+
+
+def expect_to_wait() -> None:
+    """Say that this process shares a batch with others, so that a short wait is not logged."""
+    global _is_one_of_many
+    _is_one_of_many = True
 
 
 def try_lock(descriptor: int) -> bool:

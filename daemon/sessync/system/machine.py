@@ -1,7 +1,8 @@
-"""What tells this machine from others that see the same files."""
+"""What kind of machine this is, and what tells it from others that see the same files."""
 
 import contextlib
 import os
+import sys
 from pathlib import Path
 
 from sessync.system.macos import is_macos
@@ -24,6 +25,11 @@ def machine_id() -> str | None:
             if found := Path(path).read_text(errors="replace").strip():
                 return found
     return None
+
+
+def cores_for_workers() -> int:
+    """The cores that this process may use, or 1 where it isn't safe to fork, as on macOS."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else 1
 
 
 def is_container() -> bool:

@@ -62,10 +62,17 @@ class Database:
 
     def __init__(self, claim_directory: Callable[[], Path]) -> None:
         self._claim_directory, self._guard = claim_directory, threading.RLock()
+        self._inode: int | None = None
         self._open(discard=None)
 
     def close(self) -> None:
         self._db.close()
+
+    def let_go(self) -> None:
+        """Close the connection, which must not cross a fork. The next use opens another."""
+        with self._guard:
+            self._db.close()
+            self._inode = None
 
     @contextlib.contextmanager
     def locked(self, subject: str, kind: str = "session") -> Iterator[None]:
@@ -188,7 +195,9 @@ class Database:
         with self._guard:
             for is_last_try in (False, True):
                 try:
-                    if _inode(self._path) != self._inode:
+                    if self._inode is None:
+                        self._open(discard=None)
+                    elif _inode(self._path) != self._inode:
                         log.warning("the local state was removed, so it is being rebuilt")
                         self._db.close()
                         self._open(discard=None)

@@ -1,5 +1,6 @@
 """This machine's side of the sync: its settings, config dir, state and store."""
 
+import contextlib
 import functools
 import threading
 import time
@@ -48,6 +49,9 @@ class Host:
         """Told how many bytes a flush has to send."""
         self.on_progress: Callable[[int], None] = lambda _bytes: None
         """Told of the bytes of session files as they are uploaded or restored."""
+        self.without_progress: Callable[[], contextlib.AbstractContextManager[None]]
+        """Stops whatever thread draws that progress, for a moment."""
+        self.without_progress = contextlib.nullcontext
         self.active: dict[LocalSession, tuple[str, int, float]] = {}
         """The tip, inode and time of each session's last commit, while its chain is trusted."""
         self.packing: set[LocalSession] = set()
@@ -80,6 +84,12 @@ class Host:
         if "db" in vars(self):
             self.db.close()
         self.backend.close()
+
+    def let_go(self) -> None:
+        """Before a fork, end the threads and close the connections. Use opens them again."""
+        self.store.let_go()
+        self.backend.close()
+        self.db.let_go()
 
     def recheck_store(self) -> None:
         """Notice, in a long-lived process, that the store was emptied or made anew."""

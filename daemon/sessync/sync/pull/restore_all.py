@@ -14,10 +14,11 @@ from sessync.store import catalog
 from sessync.store.names import token
 from sessync.store.objects import SessionObjects, all_objects
 from sessync.sync import find as finding
-from sessync.sync.local.batch import Outcome, each
+from sessync.sync.local.batch import SESSIONS_AT_ONCE, Outcome, each
 from sessync.sync.local.facts import PULL_FAILURE
 from sessync.sync.local.host import Host
 from sessync.sync.local.last_spoken import put_first
+from sessync.sync.local.spread import spread, workers_for
 from sessync.sync.memory import bindings as memory
 from sessync.sync.memory.folder import memory_subject
 from sessync.sync.pull.local_copies import index_sessions
@@ -26,7 +27,10 @@ from sessync.sync.pull.restore import ExcludedProjectError, Request, Restored, b
 
 
 def restore_all(host: Host, request: Request) -> tuple[list[Restored], Outcome]:
-    """Restore them in the order of their last activity, which ``claude --continue`` goes by."""
+    """Restore them in the order of their last activity, which ``claude --continue`` goes by.
+
+    Many are shared among workers, so this is for a command, and not for a library.
+    """
     request = replace(request, purpose=Purpose.BULK, index=index_sessions(host), is_batched=True)
     if request.cwd:
         cards = finding.list_sessions(host, finding.Query(request.cwd, request.locator.given_rules))
@@ -42,16 +46,20 @@ def restore_all(host: Host, request: Request) -> tuple[list[Restored], Outcome]:
         stored += [SessionObjects(host.store, name, scope) for name, scope in lost.items()]
     results: list[Restored] = []
 
-    def bring(objects: SessionObjects) -> None:
+    def bring(objects: SessionObjects) -> list[Restored]:
         try:
             if is_session_id(objects.id):
-                results.append(restore(host, finding.existing(objects).copy(), request))
+                return [restore(host, finding.existing(objects).copy(), request)]
         except OtherProjectError:
             log.warning("left out, since another project has its path here", id=objects.id)
         except (NoSuchSessionError, ExcludedProjectError):
             pass
+        return []
 
-    outcome = each(host, stored, bring, lambda objects: objects.id, recorded=PULL_FAILURE)
+    with spread(host, bring, stored, workers_for(len(stored)), SESSIONS_AT_ONCE) as run:
+        outcome = each(
+            host, stored, lambda o: results.extend(run(o)), lambda o: o.id, recorded=PULL_FAILURE
+        )
     results.sort(key=lambda result: result.id)
     if not request.dry_run:
         for folder in {Path(result.transcript).parent.name for result in results}:

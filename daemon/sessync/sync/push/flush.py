@@ -14,6 +14,7 @@ from sessync.sync.local import checkouts
 from sessync.sync.local.batch import SESSIONS_AT_ONCE, Outcome, catch_expected, each, record
 from sessync.sync.local.host import Host
 from sessync.sync.local.scan import Pending, pending, unreadable_folders
+from sessync.sync.local.spread import spread, workers_for
 from sessync.sync.local.tenant_runs import HeldBack, held_back
 from sessync.sync.memory import bindings as memory
 from sessync.sync.memory.folder import memory_subject
@@ -38,6 +39,13 @@ class Flushed(Outcome):
     """Not sent, since the config excludes them or they have just gone."""
     held: dict[LocalSession, HeldBack] = msgspec.field(default_factory=dict)
     """Not sent, since they are or may be a tenant's."""
+
+    def add(self, sessions: "Flushed") -> None:
+        """Take in what became of other sessions."""
+        self.sent.update(sessions.sent)
+        self.held.update(sessions.held)
+        self.deleted.extend(sessions.deleted)
+        self.left_out.extend(sessions.left_out)
 
     def require_stored(self) -> None:
         """Fail for a session that was asked for by name, and is not in the store."""
@@ -66,10 +74,12 @@ def flush(
     ref: str = "",
     mode: Mode = Mode.FINAL,
     with_code: bool = True,
+    may_fork: bool = False,
 ) -> Flushed:
     """Make a final push of the sessions that are selected, or of all, then memory, then code.
 
     ``select`` is called once the store has been asked: a new one makes every session pending.
+    With ``may_fork``, many sessions are shared among workers.
     """
     result = Flushed()
     try:
@@ -81,16 +91,20 @@ def flush(
         raise
     host.on_total(sum(item.unsent_bytes for item in work))
 
-    def send(item: Pending) -> None:
+    def send(item: Pending) -> Flushed:
         pushed = push(host, item.local, mode, ref=ref, known_new=item.local in unused)
         if pushed is None and (held := held_back(host.claude, item.local)):
-            result.held[item.local] = held
-        elif pushed is None or pushed.state.stored.deleted:
-            (result.deleted if pushed else result.left_out).append(item.local)
-        elif pushed.commits:
-            result.sent[item.local] = pushed.sent_bytes
+            return Flushed(held={item.local: held})
+        if pushed is None or pushed.state.stored.deleted:
+            return Flushed(deleted=[item.local]) if pushed else Flushed(left_out=[item.local])
+        return Flushed(sent={item.local: pushed.sent_bytes} if pushed.commits else {})
 
-    result.failed |= each(host, work, send, lambda i: i.local.id, at_once=_width(work)).failed
+    workers, at_once = workers_for(len(work)) if may_fork else 0, _width(work)
+    if workers and catch_expected(host.store.set_up):  # Or each worker would write a marker.
+        workers = 0
+    with spread(host, send, work, workers, at_once) as job:
+        sent = each(host, work, lambda i: result.add(job(i)), lambda i: i.local.id, at_once=at_once)
+    result.failed |= sent.failed
     if not select:
         catch_expected(lambda: memory.review(host))  # A push reports what is in the way.
     folders, committed = memory.changed(host, ref=ref), list[bool]()
