@@ -37,7 +37,7 @@ class Workers(Generic[R]):
         self._free: SimpleQueue[Connection] = SimpleQueue()
 
     def relayed(self, function: Callable[..., None]) -> Callable[..., None]:
-        """A stand-in with which a job has ``function`` run in this process. Ask before ``start``."""
+        """A stand-in, with which a job runs ``function`` in this process. Ask before ``start``."""
         number = len(self._relayed)
         self._relayed.append(function)
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import gzip
+import io
 import os
 import random
 import re
@@ -22,11 +23,12 @@ from botocore.parsers import ResponseParserError
 from msgspec import Raw
 
 from sessync.backends.base import MissingObjectError
+from sessync.backends.limits import check_readable
 from sessync.backends.s3 import listing
 from sessync.backends.s3.connections import CONNECT_SECONDS, MOST_IDLE, READ_SECONDS
 from sessync.backends.s3.errors import CUT_REPLY, code_of, status_of
 from sessync.backends.s3.prompts import Prompts
-from sessync.backends.s3.requests import USER_AGENT, Upload, note_progress, read_body
+from sessync.backends.s3.requests import PIECE_BYTES, USER_AGENT, note_progress
 from sessync.backends.s3.route import ALGORITHM, Route, route_to
 from sessync.settings import Settings
 from sessync.system.sockets import socket_options
@@ -48,7 +50,7 @@ class Client:
         settings: Settings,
         bucket: str,
         prompts: Prompts,
-        on_reply: Callable[[Any], None],
+        on_reply: Callable[[Mapping[str, str]], None],
         on_route: Callable[[Route | None], None],
     ) -> None:
         session = _session(settings, prompts)
@@ -67,7 +69,7 @@ class Client:
         )
 
     def put(self, key: str, data: bytes, params: Mapping[str, str]) -> bool:
-        self._client.put_object(Bucket=self._bucket, Key=key, Body=Upload(data), **params)
+        self._client.put_object(Bucket=self._bucket, Key=key, Body=_Upload(data), **params)
         return True
 
     def get(self, key: str, name: str) -> bytes:
@@ -107,8 +109,13 @@ class Client:
     def _download(self, key: str, name: str) -> bytes:
         with _missing_as_error(name):
             reply = self._client.get_object(Bucket=self._bucket, Key=key)
-        with contextlib.closing(reply["Body"]) as body:
-            return read_body(body.read, reply.get("ContentLength", 0), name)
+        with contextlib.closing(reply["Body"]) as body, io.BytesIO() as data:
+            check_readable(name, reply.get("ContentLength", 0))
+            while piece := body.read(PIECE_BYTES):
+                note_progress()
+                data.write(piece)
+                check_readable(name, data.tell())
+            return data.getvalue()
 
     def _route_of(self, request: AWSPreparedRequest) -> Route | None:
         """A proxy gives none, nor does another kind of signature, as for many regions at once."""
@@ -118,6 +125,14 @@ class Client:
             return None
         authorities = botocore.httpsession.get_cert_path(http._verify)
         return route_to(request.url, signed[1].decode(), self._credentials, authorities)
+
+
+class _Upload(io.BytesIO):
+    """A request's body. It is read as the connection takes it, which shows progress."""
+
+    def read(self, size: int | None = -1) -> bytes:
+        note_progress()
+        return super().read(size and min(size, PIECE_BYTES))
 
 
 def _session(settings: Settings, prompts: Prompts) -> Any:

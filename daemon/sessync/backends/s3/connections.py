@@ -1,88 +1,144 @@
-"""HTTP connections to one server, kept open between requests."""
+"""HTTP/1.1 connections to one server, kept open between requests."""
 
 import functools
-import http.client
 import select
-import ssl
+import socket
 import threading
 import weakref
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
-from sessync.backends.s3.requests import PIECE_BYTES, Upload, read_body
+import httptools
+
+from sessync.backends.limits import check_readable
+from sessync.backends.s3.requests import PIECE_BYTES, note_progress
 from sessync.backends.s3.route import Server
 from sessync.system.sockets import socket_options
 
+if TYPE_CHECKING:
+    from ssl import SSLContext
+
 CONNECT_SECONDS, READ_SECONDS, MOST_IDLE = 30, 60, 64
-FAILURES = (OSError, ValueError, http.client.HTTPException)
+FAILURES = (OSError, ValueError, httptools.HttpParserError, httptools.HttpParserUpgrade)
+_READ_BYTES = 256 << 10
+_FRAMING_BYTES = 1 << 20
+"""Room for a reply's headers and chunk sizes, beside its body."""
+
+
+class _Reply:
+    """Filled in by the parser."""
+
+    def __init__(self) -> None:
+        self.headers: dict[str, str] = {}
+        self.pieces: list[bytes] = []
+        self.status, self.is_whole, self.keeps_alive = 0, False, False
+        self.on_body = self.pieces.append
+        self.parser = httptools.HttpResponseParser(self)
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        self.headers[name.lower().decode("latin-1")] = value.decode("latin-1")
+
+    def on_headers_complete(self) -> None:
+        if self.status:
+            raise ValueError("a second reply to one request")
+        self.status = self.parser.get_status_code()
+
+    def on_message_complete(self) -> None:
+        self.is_whole, self.keeps_alive = True, self.parser.should_keep_alive()
 
 
 class Connections:
     """Safe to share between threads. ``on_reply`` is given the headers of every reply."""
 
-    def __init__(self, server: Server, on_reply: Callable[[Any], None]) -> None:
+    def __init__(self, server: Server, on_reply: Callable[[Mapping[str, str]], None]) -> None:
         self.server, self._on_reply, self._lock = server, on_reply, threading.Lock()
-        self._idle: list[http.client.HTTPConnection] = []
+        self._idle: list[socket.socket] = []
         weakref.finalize(self, _close_all, self._idle)
 
     def send(
-        self, method: str, target: str, headers: Mapping[str, str], body: bytes | None, name: str
+        self, method: str, target: str, headers: Mapping[str, str], body: bytes, name: str
     ) -> tuple[int, bytes]:
-        """Return the status and the whole body, which is that of the object ``name``.
+        """Return the reply's status and body. ``name`` stands for it if it is too large.
 
-        Makes one try, and raises one of ``FAILURES`` if there is no whole reply.
+        Makes one try, and raises one of ``FAILURES`` unless the reply is known to be whole.
         """
-        connection = self._connection()
+        lines = [f"{method} {target} HTTP/1.1", *map(": ".join, headers.items())]
+        if not "".join(lines).isprintable():
+            raise ValueError("a header isn't one line of text")
+        head = "\r\n".join([*lines, "", ""]).encode("ascii")
+        connection, reply = self._idle_connection() or self._connect(), _Reply()
         try:
-            connection.request(method, target, Upload(body) if body else body, headers)
-            with connection.getresponse() as reply:
-                self._on_reply(reply.headers)
-                data = read_body(reply.read1, reply.length or 0, name)
-                if reply.length:
-                    raise http.client.IncompleteRead(b"", reply.length)
+            connection.sendall(head + body[:PIECE_BYTES])
+            for start in range(PIECE_BYTES, len(body), PIECE_BYTES):
+                note_progress()
+                connection.sendall(memoryview(body)[start : start + PIECE_BYTES])
+            self._read(connection, reply, name)
         except BaseException:
             connection.close()
             raise
-        if connection.sock and len(self._idle) < MOST_IDLE:
+        finally:
+            del (
+                reply.parser
+            )  # They refer to each other, and the body must not wait for a collection.
+        if reply.keeps_alive and reply.status >= 200 and len(self._idle) < MOST_IDLE:
             self._idle.append(connection)
         else:
             connection.close()
-        return reply.status, data
+        return reply.status, b"".join(reply.pieces)
 
     def close(self) -> None:
         """Close the idle connections. Requests may still be sent."""
         with self._lock:
             _close_all(self._idle)
 
-    def _connection(self) -> http.client.HTTPConnection:
+    def _read(self, connection: socket.socket, reply: _Reply, name: str) -> None:
+        received = 0
+        while not reply.is_whole:
+            if not (data := connection.recv(_READ_BYTES)):
+                raise ConnectionError
+            note_progress()
+            check_readable(name, (received := received + len(data)) - _FRAMING_BYTES)
+            had_headers = bool(reply.status)
+            reply.parser.feed_data(data)
+            if reply.status and not had_headers:
+                self._on_reply(reply.headers)
+                check_readable(name, int(reply.headers.get("content-length", 0)))
+
+    def _idle_connection(self) -> socket.socket | None:
         with self._lock:
             while self._idle:
                 connection, closed = self._idle.pop(), select.poll()
-                closed.register(connection.sock, select.POLLIN)
+                closed.register(connection, select.POLLIN)
                 if not closed.poll(0):
                     return connection
                 connection.close()
-            host, authorities = self.server.host, self.server.authorities
-            options: dict[str, Any] = {"timeout": CONNECT_SECONDS, "blocksize": PIECE_BYTES}
-            if self.server.uses_tls:
-                connection = http.client.HTTPSConnection(host, context=_tls(authorities), **options)
-            else:
-                connection = http.client.HTTPConnection(host, **options)
-        connection.connect()
-        connection.sock.settimeout(READ_SECONDS)
+        return None
+
+    def _connect(self) -> socket.socket:
+        server, address = self.server, urlsplit(f"//{self.server.host}")
+        with self._lock:
+            tls = _tls(server.authorities) if server.uses_tls else None
+        port = address.port or (443 if tls else 80)
+        connection = socket.create_connection((address.hostname, port), CONNECT_SECONDS)
         for option in socket_options():
-            connection.sock.setsockopt(*option)
+            connection.setsockopt(*option)
+        if tls:
+            connection = tls.wrap_socket(connection, server_hostname=address.hostname)
+        connection.settimeout(READ_SECONDS)
         return connection
 
 
 @functools.cache
-def _tls(authorities: str) -> ssl.SSLContext:
+def _tls(authorities: str) -> "SSLContext":
     """Checks certificates and host names. Loading the authorities costs more than a handshake."""
+    import ssl
+
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.load_verify_locations(authorities)
     return context
 
 
-def _close_all(connections: list[http.client.HTTPConnection]) -> None:
+def _close_all(connections: list[socket.socket]) -> None:
     while connections:
         connections.pop().close()

@@ -5,7 +5,6 @@ a slow link or a slow server, so a silent request is never cut short. It is sent
 itself, once a new connection has proved quick, and the first answer counts.
 """
 
-import io
 import math
 import threading
 import time
@@ -14,7 +13,6 @@ from concurrent.futures import FIRST_COMPLETED, wait
 from typing import Any, Generic, TypeVar
 
 from sessync import __version__
-from sessync.backends.limits import check_readable
 from sessync.system.threads import Threads
 
 T = TypeVar("T")
@@ -41,25 +39,6 @@ def note_progress(**_: object) -> None:
     if attempt.is_abandoned:
         raise AbandonedError
     attempt.moved_at = time.monotonic()
-
-
-class Upload(io.BytesIO):
-    """A request's body. It is read as the connection takes it, which shows progress."""
-
-    def read(self, size: int | None = -1) -> bytes:
-        note_progress()
-        return super().read(size and min(size, PIECE_BYTES))
-
-
-def read_body(read: Callable[[int], bytes], length: int, name: str) -> bytes:
-    """Read a reply that declares this length, and refuse one that is too large for an object."""
-    check_readable(name, length)
-    with io.BytesIO() as data:
-        while piece := read(PIECE_BYTES):
-            note_progress()
-            data.write(piece)
-            check_readable(name, data.tell())
-        return data.getvalue()
 
 
 class _Attempt(Generic[T]):

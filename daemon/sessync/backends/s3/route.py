@@ -10,11 +10,11 @@ import time
 from collections.abc import Callable
 from typing import Protocol
 from urllib.parse import urlsplit
-from urllib.request import getproxies
 
 import msgspec
 
 from sessync.settings import Settings
+from sessync.system.macos import is_macos
 
 ALGORITHM = "AWS4-HMAC-SHA256"
 _KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
@@ -111,8 +111,8 @@ def route_from_environment(settings: Settings, bucket: str) -> Route | None:
         url = f"https://{bucket}.s3{'' if region == 'us-east-1' else f'.{region}'}.amazonaws.com/"
     else:
         return None
-    if urlsplit(url).scheme in getproxies():
-        return None
+    if is_macos() or f"{urlsplit(url).scheme}_proxy" in map(str.lower, os.environ):
+        return None  # On macOS, a proxy may also be among the system's settings.
     return route_to(url, f"{region or 'us-east-1'}/s3/aws4_request", lambda: keys, _authorities())
 
 

@@ -41,7 +41,7 @@ class Shortcut:
     ``on_reply`` is given the headers of every reply.
     """
 
-    def __init__(self, on_reply: Callable[[Any], None]) -> None:
+    def __init__(self, on_reply: Callable[[Mapping[str, str]], None]) -> None:
         self._on_reply, self._rests_until = on_reply, -math.inf
         self._way: tuple[Route, Connections] | None = None
 
@@ -102,7 +102,7 @@ class Shortcut:
         note_progress()
         with contextlib.suppress(*FAILURES):
             target = f"{path}?{query}" if query else path
-            status, text = connections.send(method, target, headers, body, name or path)
+            status, text = connections.send(method, target, headers, body or b"", name or path)
             if status == 200 and (result := parse(text)) is not None:
                 return result
             if name and status == 404 and b"<Code>NoSuchKey</Code>" in text:
