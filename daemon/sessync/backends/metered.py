@@ -1,7 +1,9 @@
 """Request and byte counts around any backend."""
 
 import contextlib
+import math
 import threading
+import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -28,6 +30,8 @@ class MeteredBackend(Wrapper):
         self.errors = 0
         self.bytes_sent = 0
         self.bytes_received = 0
+        self.round_trip_seconds = math.inf
+        """The time of the quickest listing."""
 
     def traffic(self) -> Traffic:
         with self._lock:
@@ -50,7 +54,10 @@ class MeteredBackend(Wrapper):
         self, prefix: str, *, after: str = "", limit: int = PAGE_SIZE, shallow: bool = False
     ) -> Page:
         with self._counted("list"):
-            return self._inner.list(prefix, after=after, limit=limit, shallow=shallow)
+            began = time.monotonic()
+            page = self._inner.list(prefix, after=after, limit=limit, shallow=shallow)
+        self.round_trip_seconds = min(self.round_trip_seconds, time.monotonic() - began)
+        return page
 
     def delete(self, names: Sequence[str]) -> None:
         if names:

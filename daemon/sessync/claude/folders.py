@@ -1,5 +1,6 @@
 """The name that Claude Code gives a project's folder under ``projects/``."""
 
+import functools
 import re
 import string
 import struct
@@ -13,7 +14,11 @@ _BASE36 = string.digits + string.ascii_lowercase
 
 def folder_name(cwd: str) -> str:
     """Encode a real path as the CLI does. It counts UTF-16 units, so an emoji gives two dashes."""
-    cwd = composed(cwd)
+    return _encoded(composed(cwd))
+
+
+@functools.lru_cache(256)
+def _encoded(cwd: str) -> str:
     name = re.sub("[^A-Za-z0-9]", lambda char: "--" if ord(char[0]) > 0xFFFF else "-", cwd)
     if len(name) <= _MAX_LENGTH:
         return name

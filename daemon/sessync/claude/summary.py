@@ -145,13 +145,13 @@ class Summarizer:
         self.cwd, self.dirs = cwd, list(dirs)
 
     def feed(self, data: bytes) -> None:
+        summary = self._summary
         for line in io.BytesIO(self._buffer.feed(data)):
             if is_added(line):
                 continue
-            self._summary.lines += line.endswith(b"\n")
-            if self._summary.stray_leaf:
-                following = self._summary.stray_bytes + len(line)
-                self._summary.stray_bytes = min(following, _STRAY_TITLE_BYTES)
+            summary.lines += line.endswith(b"\n")
+            if summary.stray_leaf:
+                summary.stray_bytes = min(summary.stray_bytes + len(line), _STRAY_TITLE_BYTES)
             if entry := parse(line):
                 self._add(entry, line)
 

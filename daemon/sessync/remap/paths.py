@@ -1,5 +1,6 @@
 """Absolute paths as any host spells them, compared and mapped by whole components."""
 
+import functools
 import re
 from collections.abc import Iterable
 
@@ -17,6 +18,7 @@ def is_absolute(path: str) -> bool:
     return path.startswith("/") or is_windows(path)
 
 
+@functools.lru_cache(256)
 def identity(path: str) -> tuple[str, ...]:
     """Equal for spellings of one place, such as ``C:\\Work``, ``c:/work`` and ``/mnt/c/work``."""
     parts = _components(path)

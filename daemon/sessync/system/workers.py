@@ -4,6 +4,7 @@ import contextlib
 import os
 import random
 import signal
+import sys
 import threading
 import traceback
 from collections.abc import Callable
@@ -21,6 +22,7 @@ R = TypeVar("R")
 
 _RESULT, _FAILURE = -1, -2
 """A worker's other messages begin with the number of a relayed function."""
+_TURN_SECONDS = 0.05
 _serving = threading.local()
 
 
@@ -104,8 +106,11 @@ class Workers(Generic[R]):
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent hears a terminal's too.
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
         with contextlib.suppress(OSError):
-            # Threads that pass the interpreter from core to core take a quarter more CPU.
+            # Threads take a quarter more CPU if they pass the interpreter from core to core, and
+            # some more if each system call lets another in.
             os.sched_setaffinity(0, [core])
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+        sys.setswitchinterval(_TURN_SECONDS)
         locks.expect_to_wait()
         prepare()
         for pipe in pipes:

@@ -42,6 +42,7 @@ class Wire:
         return AWSResponse(request.url, status, headers, raw)
 
     def for_shortcut(self, server, method, target, headers, body, _name):
+        yield False
         url = f"{'https' if server.uses_tls else 'http'}://{server.host}{target}"
         return self._answer(method, url, headers, body or b"")[:2]
 

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from sessync.backends.base import PAGE_SIZE, UNORDERED, MissingObjectError, Page
 from sessync.backends.clock import StoreClock
 from sessync.backends.limits import check_writable
-from sessync.backends.s3.requests import Requests, note_progress
+from sessync.backends.s3.requests import Requests, Steps, as_one_step, note_progress
 from sessync.backends.s3.route import route_from_environment
 from sessync.backends.s3.shortcut import Shortcut
 from sessync.errors import StoreUnavailableError
@@ -27,7 +27,10 @@ if TYPE_CHECKING:
     from sessync.backends.s3.client import Client
     from sessync.backends.s3.prompts import Prompts
 
+A = TypeVar("A")
 T = TypeVar("T")
+_ByShortcut = Callable[[Shortcut], Steps[T | None]]
+_ByClient = Callable[["Client"], T]
 
 FIRST_REPLY_SECONDS = 9.0
 _QUICK_TO_SEND_BYTES = 64 << 10
@@ -61,10 +64,12 @@ class S3Backend:
         # Object Lock demands a checksum, and this is the one that every provider takes.
         digest = hashlib.md5(data, usedforsecurity=False).digest()
         params = self._sse | {"ContentMD5": base64.b64encode(digest).decode()}
-        self._send(lambda sender: sender.put(self._root + name, data, params))
+        key = self._root + name
+        self._send(lambda s: s.put(key, data, params), lambda c: c.put(key, data, params))
 
     def get(self, name: str) -> bytes:
-        return self._send(lambda sender: sender.get(self._root + name, name))
+        key = self._root + name
+        return self._send(lambda s: s.get(key, name), lambda c: c.get(key, name))
 
     def list(
         self, prefix: str, *, after: str = "", limit: int = PAGE_SIZE, shallow: bool = False
@@ -77,7 +82,7 @@ class S3Backend:
             is_folder = shallow and after != prefix and after.endswith("/")
             query["StartAfter"] = self._root + after + (_LAST_CHARACTER if is_folder else "")
         while True:
-            reply = self._send(lambda sender: sender.list(query))
+            reply = self._send(lambda s: s.list(query), lambda c: c.list(query))
             # A page can be empty and not the last, as after deletes in a versioned bucket.
             if (page := self._page(reply, after)).names or not page.more:
                 return page
@@ -91,10 +96,9 @@ class S3Backend:
         with self._explained():
             for start in range(0, len(keys), _DELETE_BATCH):
                 client, batch = self._connected(), keys[start : start + _DELETE_BATCH]
-                at_once = functools.partial(client.delete_batch, batch)
-                if not (self._deletes_in_batches and self._run(at_once)):
+                if not (self._deletes_in_batches and self._call(client.delete_batch, batch)):
                     for key in batch:
-                        self._run(functools.partial(client.delete, key))
+                        self._call(client.delete, key)
                     self._deletes_in_batches = False
 
     def now(self) -> float:
@@ -118,11 +122,14 @@ class S3Backend:
             lambda name: sizes.get(self._root + name, 0),
         )
 
-    def _send(self, request: "Callable[[Shortcut | Client], T | None]") -> T:
+    def _send(self, by_shortcut: _ByShortcut[T], by_client: _ByClient[T]) -> T:
         with self._explained():
             if not (self._shortcut.has_route or self._client):
                 self._find_route()
-            return self._run(lambda: self._by_either(request))
+            return self._run(lambda: self._by_either(by_shortcut, by_client))
+
+    def _call(self, request: Callable[[A], T], argument: A) -> T:
+        return self._run(lambda: as_one_step(lambda: request(argument)))
 
     def _find_route(self) -> None:
         """Before the first request, and again after the credentials have failed."""
@@ -131,13 +138,12 @@ class S3Backend:
         else:
             self._connected()
 
-    def _by_either(self, request: "Callable[[Shortcut | Client], T | None]") -> T:
-        if (result := request(self._shortcut)) is None:
-            result = request(self._connected())
-        assert result is not None
-        return result
+    def _by_either(self, by_shortcut: _ByShortcut[T], by_client: _ByClient[T]) -> Steps[T]:
+        if (result := (yield from by_shortcut(self._shortcut))) is not None:
+            return result
+        return (yield from as_one_step(lambda: by_client(self._connected())))
 
-    def _run(self, request: Callable[[], T]) -> T:
+    def _run(self, request: Callable[[], Steps[T]]) -> T:
         """Until the endpoint has answered, one deadline covers name lookup and every retry."""
         deadline = math.inf if self._answering else time.monotonic() + FIRST_REPLY_SECONDS
         return self._requests.run(
@@ -149,9 +155,10 @@ class S3Backend:
         if client := self._client:
             client.close()
 
-    def _reconnect(self) -> None:
+    def _reconnect(self) -> Steps[object]:
         self._disconnect()
-        self._by_either(lambda sender: sender.list({"Prefix": self._root, "MaxKeys": 1}))
+        query = {"Prefix": self._root, "MaxKeys": 1}
+        return (yield from self._by_either(lambda s: s.list(query), lambda c: c.list(query)))
 
     def _connected(self) -> "Client":
         from sessync.backends.s3.client import Client

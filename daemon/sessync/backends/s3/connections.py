@@ -4,24 +4,28 @@ import functools
 import select
 import socket
 import threading
+import time
 import weakref
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import urlsplit
 
 import httptools
 
 from sessync.backends.limits import check_readable
-from sessync.backends.s3.requests import PIECE_BYTES, note_progress
+from sessync.backends.s3.requests import PIECE_BYTES, STEP_SECONDS, Steps, note_progress
 from sessync.backends.s3.route import Server
 from sessync.system.sockets import socket_options
 
 if TYPE_CHECKING:
     from ssl import SSLContext
 
+A = TypeVar("A")
+T = TypeVar("T")
+
 CONNECT_SECONDS, READ_SECONDS, MOST_IDLE = 30, 60, 64
 FAILURES = (OSError, ValueError, httptools.HttpParserError, httptools.HttpParserUpgrade)
-_READ_BYTES = 256 << 10
+_CALL_BYTES = 2 * PIECE_BYTES
 _FRAMING_BYTES = 1 << 20
 """Room for a reply's headers and chunk sizes, beside its body."""
 
@@ -58,7 +62,7 @@ class Connections:
 
     def send(
         self, method: str, target: str, headers: Mapping[str, str], body: bytes, name: str
-    ) -> tuple[int, bytes]:
+    ) -> Steps[tuple[int, bytes]]:
         """Return the reply's status and body. ``name`` stands for it if it is too large.
 
         Makes one try, and raises one of ``FAILURES`` unless the reply is known to be whole.
@@ -67,13 +71,14 @@ class Connections:
         if not "".join(lines).isprintable():
             raise ValueError("a header isn't one line of text")
         head = "\r\n".join([*lines, "", ""]).encode("ascii")
-        connection, reply = self._idle_connection() or self._connect(), _Reply()
+        if not (connection := self._idle_connection()):
+            yield True
+            connection = self._connect()
+        reply = _Reply()
         try:
-            connection.sendall(head + body[:PIECE_BYTES])
-            for start in range(PIECE_BYTES, len(body), PIECE_BYTES):
-                note_progress()
-                connection.sendall(memoryview(body)[start : start + PIECE_BYTES])
-            self._read(connection, reply, name)
+            yield from _write(connection, memoryview(head + body[:PIECE_BYTES]))
+            yield from _write(connection, memoryview(body)[PIECE_BYTES:])
+            yield from self._read(connection, reply, name)
         except BaseException:
             connection.close()
             raise
@@ -92,12 +97,11 @@ class Connections:
         with self._lock:
             _close_all(self._idle)
 
-    def _read(self, connection: socket.socket, reply: _Reply, name: str) -> None:
+    def _read(self, connection: socket.socket, reply: _Reply, name: str) -> Steps[None]:
         received = 0
         while not reply.is_whole:
-            if not (data := connection.recv(_READ_BYTES)):
+            if not (data := (yield from _patiently(connection.recv, _CALL_BYTES))):
                 raise ConnectionError
-            note_progress()
             check_readable(name, (received := received + len(data)) - _FRAMING_BYTES)
             had_headers = bool(reply.status)
             reply.parser.feed_data(data)
@@ -125,8 +129,30 @@ class Connections:
             connection.setsockopt(*option)
         if tls:
             connection = tls.wrap_socket(connection, server_hostname=address.hostname)
-        connection.settimeout(READ_SECONDS)
+        connection.settimeout(STEP_SECONDS)
         return connection
+
+
+def _write(connection: socket.socket, data: memoryview) -> Steps[None]:
+    while data:
+        sent = yield from _patiently(connection.send, data[:_CALL_BYTES])
+        data = data[sent:]
+
+
+def _patiently(call: Callable[[A], T], argument: A) -> Steps[T]:
+    """Send or receive once, in as many steps as that takes, up to ``READ_SECONDS``."""
+    until = time.monotonic() + READ_SECONDS
+    while True:
+        try:
+            result = call(argument)
+        except TimeoutError as error:
+            if error.errno or time.monotonic() > until:  # With a number, it is the kernel's.
+                raise
+            yield False
+        else:
+            note_progress()
+            yield False
+            return result
 
 
 @functools.cache

@@ -3,23 +3,28 @@
 After a change of network, open connections neither answer nor fail. A timeout can't tell that from
 a slow link or a slow server, so a silent request is never cut short. It is sent again beside
 itself, once a new connection has proved quick, and the first answer counts.
+
+A request begins in its caller's thread, since most are over before a hand-over would pay.
 """
 
 import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from concurrent.futures import FIRST_COMPLETED, wait
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 from sessync import __version__
 from sessync.system.threads import Threads
 
 T = TypeVar("T")
+Steps = Generator[bool, None, T]
+"""A request. Between its steps it yields whether the next may take longer than ``STEP_SECONDS``."""
 
 USER_AGENT = f"sessync/{__version__}"
 """botocore's own is a tenth of a small commit."""
 PIECE_BYTES = 64 << 10
+STEP_SECONDS = 0.25
 SILENCE_SECONDS = 4.0
 _MAX_ATTEMPTS = 3
 _REMEMBER_SLOWNESS_SECONDS = 60
@@ -41,18 +46,28 @@ def note_progress(**_: object) -> None:
     attempt.moved_at = time.monotonic()
 
 
+def as_one_step(request: Callable[[], T]) -> Steps[T]:
+    yield True
+    return request()
+
+
 class _Attempt(Generic[T]):
     """One sending of a request, in a thread that doesn't keep the process from exiting."""
 
-    def __init__(self, request: Callable[[], T], threads: Threads) -> None:
+    def __init__(self, steps: Steps[T], threads: Threads) -> None:
         self.began_at = self.moved_at = time.monotonic()
         self.is_abandoned = False
-        self.outcome = threads.submit(lambda: self._run(request))
+        self.outcome = threads.submit(lambda: self._run(steps))
 
-    def _run(self, request: Callable[[], T]) -> T:
+    def _run(self, steps: Steps[T]) -> T:
         _running.attempt = self
         try:
-            return request()
+            while not self.is_abandoned:
+                next(steps)
+            steps.close()
+            raise AbandonedError
+        except StopIteration as end:
+            return cast(T, end.value)
         finally:
             _running.attempt = None
 
@@ -65,7 +80,7 @@ class Requests:
     """
 
     def __init__(
-        self, reconnect: Callable[[], object], is_answer: Callable[[BaseException], bool]
+        self, reconnect: Callable[[], Steps[object]], is_answer: Callable[[BaseException], bool]
     ) -> None:
         self._reconnect, self._is_answer = reconnect, is_answer
         self._lock, self._threads = threading.Lock(), Threads("s3-request")
@@ -74,9 +89,24 @@ class Requests:
         """The latest try of a new connection, which all silent requests share."""
         self._slow_seconds, self._slow_until = 0.0, -math.inf
 
-    def run(self, request: Callable[[], T], *, give_up: Callable[[], bool]) -> T:
+    def run(self, request: Callable[[], Steps[T]], *, give_up: Callable[[], bool]) -> T:
         """Return the first answer. Raise the first attempt's failure, or else ``TimeoutError``."""
-        attempts = [self._begin(request)]
+        steps, until = request(), time.monotonic() + STEP_SECONDS
+        try:
+            while not next(steps) and time.monotonic() < until:
+                pass
+        except StopIteration as end:
+            return cast(T, end.value)
+        return self._await(steps, request, give_up)
+
+    def close(self) -> None:
+        """End the threads that are idle."""
+        self._threads.close()
+
+    def _await(
+        self, begun: Steps[T], request: Callable[[], Steps[T]], give_up: Callable[[], bool]
+    ) -> T:
+        attempts = [self._begin(begun)]
         first, repeated_after = attempts[0], math.inf
         try:
             while not first.outcome.done():
@@ -86,7 +116,7 @@ class Requests:
                     raise TimeoutError
                 if len(attempts) < _MAX_ATTEMPTS and self._should_repeat(attempts):
                     repeated_after = min(repeated_after, first.moved_at)
-                    attempts.append(self._begin(request))
+                    attempts.append(self._begin(request()))
                 waiting = [attempt.outcome for attempt in attempts if not attempt.outcome.done()]
                 wait(waiting, SILENCE_SECONDS / _LOOKS_PER_SILENCE, FIRST_COMPLETED)
             if len(attempts) > 1 and self._is_answered(first):
@@ -98,12 +128,8 @@ class Requests:
             for attempt in attempts:
                 attempt.is_abandoned = True
 
-    def close(self) -> None:
-        """End the threads that are idle."""
-        self._threads.close()
-
-    def _begin(self, request: Callable[[], T]) -> _Attempt[T]:
-        attempt = _Attempt(request, self._threads)
+    def _begin(self, steps: Steps[T]) -> _Attempt[T]:
+        attempt = _Attempt(steps, self._threads)
         with self._lock:
             self._in_flight.add(attempt)
         return attempt
@@ -136,7 +162,7 @@ class Requests:
         if trial is None or now - trial.began_at > SILENCE_SECONDS:
             if trial:
                 trial.is_abandoned = True
-            self._trial = _Attempt(self._reconnect, self._threads)
+            self._trial = _Attempt(self._reconnect(), self._threads)
         return False
 
     def _note_slowness(self, seconds: float) -> None:

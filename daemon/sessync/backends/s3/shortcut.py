@@ -15,7 +15,7 @@ from urllib.parse import quote
 from sessync.backends.base import MissingObjectError
 from sessync.backends.s3.connections import FAILURES, Connections
 from sessync.backends.s3.listing import parse_listing
-from sessync.backends.s3.requests import USER_AGENT, note_progress
+from sessync.backends.s3.requests import USER_AGENT, Steps, note_progress
 from sessync.backends.s3.route import Route
 
 T = TypeVar("T")
@@ -36,7 +36,7 @@ _WIRE_NAMES = {
 
 
 class Shortcut:
-    """Takes a request as ``Client`` does, and gives ``None`` for one that it leaves to that.
+    """Takes a request as ``Client`` does. It ends in ``None`` if that has to send it.
 
     ``on_reply`` is given the headers of every reply.
     """
@@ -57,15 +57,15 @@ class Shortcut:
         else:
             self._way = (route, Connections(route.server, self._on_reply)) if route else None
 
-    def put(self, key: str, data: bytes, params: Mapping[str, str]) -> bool | None:
+    def put(self, key: str, data: bytes, params: Mapping[str, str]) -> Steps[bool | None]:
         # S3 may report an error in the body of a 200, and a PUT's is otherwise empty.
         headers = {_WIRE_NAMES[name]: value for name, value in params.items()}
         return self._send(lambda text: None if text else True, key, headers=headers, body=data)
 
-    def get(self, key: str, name: str) -> bytes | None:
+    def get(self, key: str, name: str) -> Steps[bytes | None]:
         return self._send(bytes, key, name=name)
 
-    def list(self, params: Mapping[str, object]) -> dict[str, Any] | None:
+    def list(self, params: Mapping[str, object]) -> Steps[dict[str, Any] | None]:
         query = {_WIRE_NAMES[name]: str(value) for name, value in params.items()}
         query |= {"list-type": "2", "encoding-type": "url"}
         text = "&".join(f"{name}={quote(query[name], safe='')}" for name in sorted(query))
@@ -85,7 +85,7 @@ class Shortcut:
         headers: dict[str, str] | None = None,
         body: bytes | None = None,
         name: str = "",
-    ) -> T | None:
+    ) -> Steps[T | None]:
         """Make a PUT of a ``body``, or a GET. ``name`` is that of an object to download."""
         if (way := self._way) is None or time.monotonic() < self._rests_until:
             return None
@@ -102,7 +102,9 @@ class Shortcut:
         note_progress()
         with contextlib.suppress(*FAILURES):
             target = f"{path}?{query}" if query else path
-            status, text = connections.send(method, target, headers, body or b"", name or path)
+            status, text = yield from connections.send(
+                method, target, headers, body or b"", name or path
+            )
             if status == 200 and (result := parse(text)) is not None:
                 return result
             if name and status == 404 and b"<Code>NoSuchKey</Code>" in text:

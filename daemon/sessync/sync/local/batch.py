@@ -17,6 +17,8 @@ from sessync.text import first_few
 T = TypeVar("T")
 
 SESSIONS_AT_ONCE = 16
+_SUCCESS_SECONDS = 0.5
+"""How closely the last success is kept. Each write empties other processes' caches."""
 
 
 class Outcome(msgspec.Struct):
@@ -96,9 +98,9 @@ def record(
     if error:
         now, before = host.clock(), host.db.get_fact(topic.of(subject))
         failure = Failure(now, str(error), (before.since or before.time) if before else now)
-    host.db.set_fact(topic.of(subject), failure)
+    host.db.update_fact(topic.of(subject), failure)
     if failure:
         log.debug("failed", id=subject, error=failure.message)
         host.db.set_fact(LAST_ERROR, failure)
-    else:
+    elif abs(host.clock() - (host.db.get_fact(LAST_SUCCESS) or 0)) >= _SUCCESS_SECONDS:
         host.db.set_fact(LAST_SUCCESS, float(host.clock()))
