@@ -1,9 +1,11 @@
 """Hundreds of sessions: the first sync, a sync with nothing new, and a full restore.
 
-There are 100 MB of the current CLI's or 162 MB of an older one's, and 500 MB if ``large``.
+There are 100 MB of the current CLI's or 162 MB of an older one's, and 500 MB if ``large``. The two
+tools take turns, so that a change in the machine's speed meets both.
 """
 
 import functools
+import itertools
 from pathlib import Path
 
 from bench import rclone, staging
@@ -30,16 +32,16 @@ _LARGE = {Shape.GIGABIT: Target(1.5, of_rclone=True)}
 def first_sync(
     trial: Trial, workload: Workload = CURRENT, *, large: bool = False
 ) -> tuple[str, list[Figure]]:
-    lab, writer, own = trial.lab, _writer(trial.lab, workload, large), []
-    for run in range(lab.runs):
-        bucket = lab.minio.new_bucket()
+    lab, writer, own, peer = trial.lab, _writer(trial.lab, workload, large), [], []
+    buckets = [(lab.minio.new_bucket(), lab.minio.new_bucket()) for _ in range(lab.runs)]
+    for bucket, plain in buckets:
         own.append(trial.sessync(_pointed(writer, trial.env(bucket)), "sync"))
-        if run == lab.runs - 1:
-            restore = functools.partial(_restore, trial, writer)
-            lab.repeat(lab.env(bucket, trial.encrypted), restore, runs=1)
+        peer.append(_rclone_up(trial, writer, plain))
+    restore = functools.partial(_restore, trial, writer)
+    lab.repeat(lab.env(buckets[-1][0], trial.encrypted), restore, runs=1)
+    for bucket in itertools.chain(*buckets):  # Only now, or the next run would pay for it.
         discard(bucket)
-    peers = {RCLONE: _rclone_up(lab, writer, trial.shape)}
-    figures = trial.compare(own, peers, time=_LARGE if large else _FIRST_SYNC)
+    figures = trial.compare(own, {RCLONE: peer}, time=_LARGE if large else _FIRST_SYNC)
     return f"First `sync` of {_described(writer)}{workload.label}", figures
 
 
@@ -48,9 +50,11 @@ def restore_all(
 ) -> tuple[str, list[Figure]]:
     lab, writer = trial.lab, _writer(trial.lab, workload, large)
     bucket = _mirrored(lab, writer, trial.encrypted)
-    own = lab.repeat(trial.env(bucket), functools.partial(_restore, trial, writer))
-    peers = {RCLONE: _rclone_down(lab, writer, trial.shape)}
-    figures = trial.compare(own, peers, time=_LARGE if large else _RESTORE_ALL)
+    own, peer = [], []
+    for _ in range(lab.runs):
+        own += lab.repeat(trial.env(bucket), functools.partial(_restore, trial, writer), runs=1)
+        peer += lab.repeat({}, functools.partial(_rclone_down, trial, writer), runs=1)
+    figures = trial.compare(own, {RCLONE: peer}, time=_LARGE if large else _RESTORE_ALL)
     return f"`restore --all` of {_described(writer)}{workload.label}", figures
 
 
@@ -112,27 +116,17 @@ def _plain(lab: Lab, writer: Machine) -> Bucket:
     return bucket
 
 
-@functools.cache
-def _rclone_up(lab: Lab, writer: Machine, shape: Shape) -> list[Run]:
-    runs = []
-    for _ in range(lab.runs):
-        bucket = lab.minio.new_bucket()
-        copy = ("copy", *rclone.TUNED, _projects(writer), rclone.remote(bucket))
-        runs.append(rclone.run(lab, shape, writer, *copy))
-        if len(bucket.names()) != len(writer.transcripts()):
-            raise BenchError("rclone did not upload every session.")
-        discard(bucket)
-    return runs
+def _rclone_up(trial: Trial, writer: Machine, bucket: Bucket) -> Run:
+    copy = ("copy", *rclone.TUNED, _projects(writer), rclone.remote(bucket))
+    run = rclone.run(trial.lab, trial.shape, writer, *copy)
+    if len(bucket.names()) != len(writer.transcripts()):
+        raise BenchError("rclone did not upload every session.")
+    return run
 
 
-@functools.cache
-def _rclone_down(lab: Lab, writer: Machine, shape: Shape) -> list[Run]:
-    source = rclone.remote(_plain(lab, writer))
-
-    def download(reader: Machine) -> Run:
-        run = rclone.run(lab, shape, reader, "copy", *rclone.TUNED, source, _projects(reader))
-        for path in writer.transcripts():
-            verify_file(path, _projects(reader) / path.relative_to(_projects(writer)))
-        return run
-
-    return lab.repeat({}, download)
+def _rclone_down(trial: Trial, writer: Machine, reader: Machine) -> Run:
+    copy = ("copy", *rclone.TUNED, rclone.remote(_plain(trial.lab, writer)), _projects(reader))
+    run = rclone.run(trial.lab, trial.shape, reader, *copy)
+    for path in writer.transcripts():
+        verify_file(path, _projects(reader) / path.relative_to(_projects(writer)))
+    return run
