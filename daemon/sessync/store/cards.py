@@ -10,7 +10,7 @@ from sessync.claude.summary import Summary
 from sessync.store import catalog
 from sessync.store.catalog import Card
 from sessync.store.commit import ROOT
-from sessync.store.names import Marker, token
+from sessync.store.names import Marker, ends_of, token
 from sessync.store.objects import Node, SessionObjects
 from sessync.store.store import Store
 
@@ -45,7 +45,7 @@ class CardState(msgspec.Struct, frozen=True, omit_defaults=True):
 def lacks_card(objects: SessionObjects, tip: Node, host: str) -> bool:
     """Whether a host wrote a branch's last commit, and died or lost the reply before its card."""
     listing = objects.listing
-    is_last = tip.id in {s.tip for s in listing.segments} - {s.parent for s in listing.segments}
+    is_last = tip.id in ends_of(listing.segments)
     is_witnessed = any(witness.commit == tip.id for witness in listing.witnesses)
     return tip.header.origin.host == host and is_last and not is_witnessed
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from urllib.parse import unquote
 
 import msgspec
@@ -169,6 +169,11 @@ def without_packed(segments: Iterable[Segment]) -> list[Segment]:
         elif start < segment.first_depth:
             covered_from[segment.parent] = min(start, covered_from.get(segment.parent, start))
     return sorted(kept, key=lambda segment: (segment.first_depth, segment))
+
+
+def ends_of(segments: Collection[Segment]) -> set[str]:
+    """The last commits of those objects that no other one goes on from."""
+    return {segment.tip for segment in segments} - {segment.parent for segment in segments}
 
 
 def is_one_chain(segments: list[Segment]) -> bool:

@@ -17,7 +17,7 @@ from sessync.remap.origin import Origin, arrive, describe
 from sessync.store import branches, deletion, tenants
 from sessync.store.branches import Branch
 from sessync.store.commit import ROOT, Record
-from sessync.store.names import Lineage, without_packed
+from sessync.store.names import Lineage, ends_of, without_packed
 from sessync.store.objects import Node, SessionObjects
 from sessync.store.packing import Effort, pack_branch
 from sessync.store.tree import load_conversations, sound_tree
@@ -29,7 +29,7 @@ Version = tuple[int, frozenset[str]]
 def version_of(objects: SessionObjects) -> Version:
     """Changes with any commit or deletion, and mostly not with packing."""
     segments = without_packed(objects.listing.segments)
-    tips = {segment.tip for segment in segments} - {segment.parent for segment in segments}
+    tips = ends_of(segments)
     return objects.listing.open_epoch, frozenset(tips)
 
 

@@ -12,7 +12,7 @@ from sessync.errors import DamagedError, NoSuchSessionError
 from sessync.store import branches, catalog
 from sessync.store.cards import WATCH_SECONDS
 from sessync.store.catalog import CardName
-from sessync.store.names import Item, id_of
+from sessync.store.names import Item, ends_of, id_of
 from sessync.store.objects import SessionObjects, listed_together
 from sessync.store.tree import settled_conversations
 from sessync.sync.local import forks
@@ -74,10 +74,8 @@ class Watch:
         if is_behind and session_id not in self._at_once:
             return
         objects = SessionObjects(host.store, session_id, copies[0].lineage.scope, items=items)
-        segments = objects.listing.segments
-        tips = {s.tip for s in segments} - {s.parent for s in segments}
         known = {tip for copy in copies for tip in (copy.tip, *copy.restored.absorbed)}
-        if tips - known:
+        if ends_of(objects.listing.segments) - known:
             want_pull(host, session_id)
         if forks.settlement_of(objects) != forks.sides_of(host, session_id).settlement:
             try:

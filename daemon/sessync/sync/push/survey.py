@@ -7,7 +7,7 @@ from sessync.claude.entries import without_added
 from sessync.claude.files import TRANSCRIPT, Stats
 from sessync.claude.summary import Summarizer
 from sessync.store.commit import ROOT
-from sessync.store.names import Segment
+from sessync.store.names import Segment, ends_of
 from sessync.store.objects import Node, SessionObjects
 from sessync.sync.local.host import Host
 from sessync.sync.local.session_state import SessionState
@@ -36,7 +36,7 @@ class Survey:
         """Go through the descendants of ``start``, whose files agree as far as ``cursors`` say."""
         self.base, self.cursors = start, cursors
         best = (cursors.get(TRANSCRIPT, Cursor()).offset, True, start.header.depth if start else 0)
-        ends = {segment.tip for segment in segments} - {segment.parent for segment in segments}
+        ends = ends_of(segments)
         for node, at in walk(
             objects, segments, (start.id if start else ROOT, cursors), self.locate
         ):
