@@ -1,18 +1,22 @@
 """Encryption keys: their written form, and where this host keeps them."""
 
 import base64
+import functools
 import hashlib
 import os
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from sessync.errors import SessyncError, WrongKeyError
 from sessync.settings import Settings
 from sessync.system.files import write_file
+
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 _KEY_BYTES = 32
 _CHECKSUM_BYTES = 3
@@ -57,11 +61,15 @@ class Key:
 
     def derive(self, purpose: str, salt: bytes | None = None) -> bytes:
         """Return 32 bytes by HKDF-SHA256, unrelated to those for any other purpose or salt."""
-        from cryptography.hazmat.primitives.hashes import SHA256
-        from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+        return _hkdf()(salt=salt, info=f"sessync 1 {purpose}".encode()).derive(self.secret)
 
-        info = f"sessync 1 {purpose}".encode()
-        return HKDF(SHA256(), length=_KEY_BYTES, salt=salt, info=info).derive(self.secret)
+
+@functools.cache
+def _hkdf() -> "Callable[..., HKDF]":
+    from cryptography.hazmat.primitives.hashes import SHA256
+    from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+
+    return functools.partial(HKDF, SHA256(), length=_KEY_BYTES)
 
 
 class Keyring:

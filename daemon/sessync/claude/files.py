@@ -1,6 +1,7 @@
 """A session's files in a config dir, and their logical paths, which name no host, folder or id."""
 
 import contextlib
+import functools
 import itertools
 import os
 import re
@@ -93,7 +94,7 @@ class ClaudeDir:
                 return self.root.joinpath(area, f"{session.id}-{rest}")
             case "plans":
                 return self.root.joinpath(area, rest)
-        return self.projects.joinpath(session.folder, f"{session.id}.jsonl")
+        return _as_path(self._transcript(session))
 
     def memory_dir(self, folder: str) -> Path:
         return Path(folder) if is_configured(folder) else self.projects / folder / "memory"
@@ -293,6 +294,12 @@ class DirIndex:
         if directory not in self._groups:
             self._groups[directory] = self._claude.listings.grouped(directory, pattern)
         return self._groups[directory]
+
+
+@functools.lru_cache(256)
+def _as_path(text: str) -> Path:
+    """A push or a restore asks for its transcript's path a dozen times."""
+    return Path(text)
 
 
 def _team_name(session: LocalSession) -> str:

@@ -22,6 +22,10 @@ MAX_HEADER_BYTES = 4 << 20
 MAX_FRAME_BYTES = 16 << 20
 
 _BULK_BYTES = 256 << 10
+_FOR_BULK = zstandard.ZstdCompressionParameters.from_level(
+    1, window_log=22, min_match=6, write_content_size=True
+)
+"""On transcripts, about the speed of level 1 and the size of level 2."""
 _LENGTH = struct.Struct(">I")
 _Count = Annotated[int, msgspec.Meta(ge=0)]
 
@@ -136,7 +140,9 @@ def pack(commits: Sequence[Commit]) -> bytes:
     """A commit is waited for, so it is compressed quickly. A pack is kept and downloaded."""
     if len(commits) > 1:
         return zstandard.compress(b"".join(commit.encoded for commit in commits), 9)
-    return zstandard.compress(commits[0].encoded, 3 if len(commits[0].encoded) < _BULK_BYTES else 2)
+    if len(commits[0].encoded) < _BULK_BYTES:
+        return zstandard.compress(commits[0].encoded, 3)
+    return zstandard.ZstdCompressor(compression_params=_FOR_BULK).compress(commits[0].encoded)
 
 
 def unpack(frame: bytes, hasher: Hasher, tip: str = "") -> list[Commit]:

@@ -32,7 +32,7 @@ def as_cwd(path: str) -> str:
 
 def name_on_disk(folder: Path, name: str) -> str:
     """The spelling that a listing of the folder shows for this name, if the two differ."""
-    if not (os.path.lexists(folder / name) and os.path.lexists(folder / name.swapcase())):
+    if not (os.path.lexists(f"{folder}/{name}") and os.path.lexists(f"{folder}/{name.swapcase()}")):
         return name
     try:
         names = os.listdir(folder)
