@@ -12,7 +12,7 @@ _libc = None
 with contextlib.suppress(ImportError):  # A Python that was built without libffi lacks it.
     import ctypes
 
-    _libc = ctypes.CDLL(None) if hasattr(ctypes.CDLL(None), "malloc_trim") else None
+    _libc = found if hasattr(found := ctypes.CDLL(None), "malloc_trim") else None
 
 
 def use_one_heap() -> None:

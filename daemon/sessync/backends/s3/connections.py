@@ -83,9 +83,8 @@ class Connections:
             connection.close()
             raise
         finally:
-            del (
-                reply.parser
-            )  # They refer to each other, and the body must not wait for a collection.
+            # They refer to each other, and the body must not wait for a collection.
+            del reply.parser
         if reply.keeps_alive and reply.status >= 200 and len(self._idle) < MOST_IDLE:
             self._idle.append(connection)
         else:
