@@ -156,21 +156,54 @@ def test_a_terminal_shows_the_workers_progress_and_takes_ctrl_c(a):
         assert "Traceback" not in terminal.screen
 
 
-def test_one_process_does_the_work_where_it_can_t_fork(a, b):
+LIMITED = """
+import os, sys, threading
+from sessync.cli.main import main
+
+def no_fork():
+    raise BlockingIOError
+
+def few_threads(thread, start=threading.Thread.start, parent=os.getpid()):
+    if os.getpid() != parent and threading.active_count() > 2:
+        raise RuntimeError("can't start new thread")
+    start(thread)
+
+if sys.argv.pop() == "forks":
+    os.fork = no_fork
+threading.Thread.start = few_threads
+main()
+"""
+
+
+@pytest.mark.parametrize("lacking", ["forks", "threads"])
+def test_one_process_does_the_work_where_workers_cannot_start(a, b, lacking):
     many_sessions(a)
-    a.sdk(
-        """
-        import os
-        from sessync.cli.main import main
 
-        def refuse():
-            raise BlockingIOError
-
-        os.fork = refuse
-        main()
-        """,
-        "sync",
-    )
+    a.sdk(LIMITED, "sync", lacking)
 
     b.sessync("restore", "--all")
     assert files(b) == files(a)
+
+
+def test_a_relayed_function_that_fails_leaves_later_calls_their_own_results(machines):
+    printed = machines().sdk(
+        """
+        from sessync.system.workers import Workers
+
+        def log(number):
+            if number == 0:
+                raise OSError("stderr is full")
+
+        workers = Workers(lambda number: relayed(number) or number)
+        relayed = workers.relayed(log)
+        workers.start(1, 1, lambda: None)
+        try:
+            workers.call(0)
+        except OSError as error:
+            print(error)
+        print(workers.call(1))
+        workers.close()
+        """
+    )
+
+    assert printed == "stderr is full\n1\n"

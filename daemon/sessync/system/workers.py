@@ -55,6 +55,7 @@ class Workers(Generic[R]):
         """Fork workers, which each run ``prepare`` and then serve with that many threads.
 
         The process must have no other thread, and no open connection that they would share.
+        Raises ``OSError`` or ``EOFError`` unless all are ready, as under a limit on processes.
         """
         context, ends = get_context("fork"), []
         before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
@@ -69,17 +70,22 @@ class Workers(Generic[R]):
                     end.close()
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, before)
+        for ours in ends:
+            ours[0].recv()
         for one_of_each in zip(*ends, strict=True):
             for end in one_of_each:
                 self._free.put(end)
 
     def call(self, argument: int) -> R:
         """Wait for the job's result, or raise its error."""
-        pipe = self._free.get()
+        pipe, relay_error = self._free.get(), None
         try:
             pipe.send(argument)
             while (message := pipe.recv())[0] >= 0:
-                self._relayed[message[0]](*message[1])
+                try:
+                    self._relayed[message[0]](*message[1])
+                except Exception as error:  # Read on, or the next call would get this result.
+                    relay_error = error
         except (EOFError, OSError):
             if self._is_closed:
                 raise CancelledError from None
@@ -91,6 +97,8 @@ class Workers(Generic[R]):
             self._free.put(pipe)
         if message[0] == _FAILURE:
             raise message[1]
+        if relay_error:
+            raise relay_error
         result: R = message[1]
         return result
 
@@ -109,15 +117,19 @@ class Workers(Generic[R]):
             # Threads take a quarter more CPU if they pass the interpreter from core to core, and
             # some more if each system call lets another in.
             os.sched_setaffinity(0, [core])
-            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+            if os.sched_getscheduler(0) == os.SCHED_OTHER:
+                os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
         sys.setswitchinterval(_TURN_SECONDS)
         locks.expect_to_wait()
-        prepare()
-        for pipe in pipes:
-            threading.Thread(target=self._serve, args=[pipe], name="sessync-session").start()
-        if parent := parent_process():
-            parent.join()
-        os._exit(1)
+        try:
+            prepare()
+            for pipe in pipes:
+                threading.Thread(target=self._serve, args=[pipe], name="sessync-session").start()
+            pipes[0].send("ready")
+            if parent := parent_process():
+                parent.join()
+        finally:
+            os._exit(1)
 
     def _serve(self, pipe: Connection) -> None:
         _serving.pipe = pipe

@@ -2,13 +2,17 @@
 
 import io
 import ssl
+import threading
 import time
+from datetime import UTC, datetime, timedelta
 
 import botocore.client
 import botocore.httpsession
+import botocore.session
 import pytest
 import trustme
 from botocore.awsrequest import AWSResponse
+from botocore.credentials import RefreshableCredentials
 from urllib3 import HTTPResponse
 
 from sessync.backends.base import MissingObjectError, Page
@@ -212,6 +216,35 @@ def test_a_server_that_is_not_vouched_for_gets_nothing(
         with pytest.raises(StoreUnavailableError, match="AWS_CA_BUNDLE"):
             open_s3(bucket, endpoint=link.url).put("a", b"data")
         assert not link.requests
+
+
+def test_an_authority_that_is_taken_out_of_the_bundle_is_trusted_no_more(
+    bucket, open_s3, with_tls, tmp_path
+):
+    with with_tls("127.0.0.1") as link:
+        open_s3(bucket, endpoint=link.url).put("a", b"data")
+        trustme.CA().cert_pem.write_to_path(tmp_path / "authority.pem")
+        with pytest.raises(StoreUnavailableError, match="AWS_CA_BUNDLE"):
+            open_s3(bucket, endpoint=link.url).put("b", b"data")
+
+
+def test_credentials_are_renewed_in_a_thread_that_can_be_given_up(wire, monkeypatch):
+    renewed_in = []
+
+    def soon_expiring():
+        renewed_in.append(threading.current_thread().name)
+        expiry = (datetime.now(UTC) + timedelta(minutes=12)).isoformat()
+        return {"access_key": "a", "secret_key": "b", "token": "c", "expiry_time": expiry}
+
+    keys = RefreshableCredentials.create_from_metadata(soon_expiring(), soon_expiring, "test")
+    monkeypatch.setattr(botocore.session.Session, "get_credentials", lambda _: keys)
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    backend = opened()
+    renewed_in.clear()
+
+    backend.put("a", b"data")
+
+    assert renewed_in == ["sessync-s3-request"]
 
 
 @pytest.mark.usefixtures("_either_route")

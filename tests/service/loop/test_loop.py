@@ -15,7 +15,7 @@ from sessync import log
 from sessync.backends.directory import DirectoryBackend
 from sessync.errors import SessyncError, StoreUnavailableError
 from sessync.ops.status import read_status
-from sessync.service.loop import loop, workers
+from sessync.service.loop import dispatcher, loop
 from sessync.service.loop.loop import Mirroring
 from sessync.service.loop.schedule import MAX_NEWCOMERS, Timing
 from sessync.service.loop.watcher import Watcher
@@ -209,7 +209,7 @@ def test_a_flood_of_sessions_is_mirrored_whole(rig):
 
 
 def test_a_stuck_backlog_and_stuck_uploads_starve_no_live_session(rig, monkeypatch):
-    monkeypatch.setattr(workers, "SLOTS", 2)
+    monkeypatch.setattr(dispatcher, "SLOTS", 2)
     old, huge = rig.session().say("old"), [rig.session().say("huge") for _ in range(2)]
     os.utime(old.path, (1e9, 1e9))
     stuck, release = set(), threading.Event()
@@ -315,7 +315,7 @@ def test_stopping_offline_with_nothing_unsent_is_no_failure(rig):
 def test_a_stalled_loop_is_not_alive(rig, monkeypatch):
     monkeypatch.setattr(loop, "_STALLED_SECONDS", 0.3)
     release = threading.Event()
-    monkeypatch.setattr(workers.Workers, "stat_recent", lambda _: release.wait())
+    monkeypatch.setattr(dispatcher.Dispatcher, "stat_recent", lambda _: release.wait())
     rig.start()
     wait_until(lambda: not rig.loop.is_alive())
     release.set()

@@ -161,10 +161,10 @@ class S3Backend:
         return (yield from self._by_either(lambda s: s.list(query), lambda c: c.list(query)))
 
     def _connected(self) -> "Client":
-        from sessync.backends.s3.client import Client
-
         with self._client_lock:
             if self._client is None:
+                from sessync.backends.s3.client import Client
+
                 if self._bucket.endswith(_DIRECTORY_BUCKET):
                     raise StoreUnavailableError(UNORDERED)
                 self._client = Client(

@@ -58,6 +58,7 @@ class Client:
         if (credentials := session.get_credentials()) is None:
             raise botocore.exceptions.NoCredentialsError
         self._credentials = credentials.get_frozen_credentials
+        self._needs_renewal = getattr(credentials, "refresh_needed", None)
         self._credentials()  # A role or an MFA prompt isn't the store's slowness.
         events = self._client.meta.events
         events.register("before-send.s3", note_progress)
@@ -124,7 +125,8 @@ class Client:
         if not signed or http._proxy_config.proxy_url_for(request.url):
             return None
         authorities = botocore.httpsession.get_cert_path(http._verify)
-        return route_to(request.url, signed[1].decode(), self._credentials, authorities)
+        scope = signed[1].decode()
+        return route_to(request.url, scope, self._credentials, authorities, self._needs_renewal)
 
 
 class _Upload(io.BytesIO):

@@ -1,6 +1,7 @@
 """HTTP/1.1 connections to one server, kept open between requests."""
 
 import functools
+import os
 import select
 import socket
 import threading
@@ -120,8 +121,10 @@ class Connections:
 
     def _connect(self) -> socket.socket:
         server, address = self.server, urlsplit(f"//{self.server.host}")
-        with self._lock:
-            tls = _tls(server.authorities) if server.uses_tls else None
+        tls = None
+        if server.uses_tls:
+            with self._lock:
+                tls = _tls(server.authorities, os.stat(server.authorities).st_ctime_ns)
         port = address.port or (443 if tls else 80)
         connection = socket.create_connection((address.hostname, port), CONNECT_SECONDS)
         for option in socket_options():
@@ -154,8 +157,8 @@ def _patiently(call: Callable[[A], T], argument: A) -> Steps[T]:
             return result
 
 
-@functools.cache
-def _tls(authorities: str) -> "SSLContext":
+@functools.lru_cache(2)
+def _tls(authorities: str, _changed_at: int) -> "SSLContext":
     """Checks certificates and host names. Loading the authorities costs more than a handshake."""
     import ssl
 

@@ -57,6 +57,8 @@ class Route(msgspec.Struct, frozen=True):
     scope: str
     """The region, the service and ``aws4_request``."""
     credentials: Callable[[], Credentials]
+    needs_renewal: Callable[[], bool] | None = None
+    """Whether ``credentials`` would wait for new ones. ``None`` if they never expire."""
 
     def signed(
         self, method: str, path: str, query: str, headers: dict[str, str], digest: str
@@ -83,13 +85,17 @@ class Route(msgspec.Struct, frozen=True):
 
 
 def route_to(
-    url: str, scope: str, credentials: Callable[[], Credentials], authorities: str
+    url: str,
+    scope: str,
+    credentials: Callable[[], Credentials],
+    authorities: str,
+    needs_renewal: Callable[[], bool] | None = None,
 ) -> Route:
     """The route of the bucket at ``url``."""
     parts = urlsplit(url)
     uses_tls = parts.scheme != "http"
     host = parts.netloc.lower().removesuffix(":443" if uses_tls else ":80")
-    return Route(Server(host, uses_tls, authorities), parts.path, scope, credentials)
+    return Route(Server(host, uses_tls, authorities), parts.path, scope, credentials, needs_renewal)
 
 
 def route_from_environment(settings: Settings, bucket: str) -> Route | None:

@@ -95,6 +95,8 @@ class Shortcut:
             digest = "UNSIGNED-PAYLOAD"  # The signed MD5 vouches for the body.
         else:
             digest = hashlib.sha256(body or b"").hexdigest()
+        if route.needs_renewal and route.needs_renewal():
+            yield True
         headers = route.signed(method, path, query, headers or {}, digest)
         headers["user-agent"] = USER_AGENT
         if body is not None:

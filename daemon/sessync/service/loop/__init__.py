@@ -1,1 +1,1 @@
-"""Continuous mirroring: file events, the schedule and its workers."""
+"""Continuous mirroring: file events, the schedule and its dispatcher."""

@@ -10,12 +10,12 @@ from sessync import log
 from sessync.claude.files import LocalSession
 from sessync.errors import NoSuchSessionError, SessyncError, StoreUnavailableError, UsageError
 from sessync.ops.ref_job import Finished, RefJob
+from sessync.service.loop.dispatcher import Dispatcher
 from sessync.service.loop.polling import Poller
 from sessync.service.loop.schedule import Timing, Work
 from sessync.service.loop.sender import Sender
 from sessync.service.loop.store_health import StoreHealth
 from sessync.service.loop.watcher import Watcher
-from sessync.service.loop.workers import Workers
 from sessync.service.threads import PeriodicThread, catch_all, explained
 from sessync.sync.local.batch import record
 from sessync.sync.local.host import Host
@@ -51,15 +51,15 @@ class Mirroring:
         self.stopping = stopping = threading.Event()
         self._sender = Sender(host, run)
         self.health = StoreHealth(host, self._catch_up, stopping)
-        self._dispatcher = PeriodicThread("dispatch", self._dispatch, stopping)
-        self._workers = Workers(
-            host, self._sender, self.health, self._timing, self._dispatcher.wake
+        self._dispatch_thread = PeriodicThread("dispatch", self._dispatch, stopping)
+        self._dispatcher = Dispatcher(
+            host, self._sender, self.health, self._timing, self._dispatch_thread.wake
         )
         self._scanner = PeriodicThread("scan", self._scan, stopping)
         self._watcher = Watcher(host.claude, self._on_change, self._scanner.wake)
         self._polling = PeriodicThread("follow", self._poll, stopping)
         self._poller = Poller(host, self._polling.wake) if follow else None
-        self._threads = [self.health.probe, self._dispatcher, self._scanner, self._polling]
+        self._threads = [self.health.probe, self._dispatch_thread, self._scanner, self._polling]
         self._trimmer = Trimmer()
         self._code = None
         if host.settings.code:
@@ -142,7 +142,7 @@ class Mirroring:
 
     def lag(self) -> float:
         """Seconds since the oldest unsent change was noticed."""
-        with self._workers.schedule() as schedule:
+        with self._dispatcher.schedule() as schedule:
             since = schedule.oldest_change()
         return 0 if since is None else time.monotonic() - since
 
@@ -150,20 +150,20 @@ class Mirroring:
         """The sessions that need work, by default only in projects where changes were noticed."""
         if everywhere:
             return self._sender.pending()
-        with self._workers.schedule() as schedule:
+        with self._dispatcher.schedule() as schedule:
             folders = schedule.folders()
         return self._sender.pending(folders) if folders else []
 
     def _on_change(self, work: Work) -> None:
         if self._poller:
             self._poller.note_activity()
-        if not self._workers.changed(work):
+        if not self._dispatcher.changed(work):
             self._scanner.wake()
 
     def _catch_up(self) -> None:
-        with self._workers.schedule() as schedule:
+        with self._dispatcher.schedule() as schedule:
             schedule.retry_all(time.monotonic())
-        for thread in (self._dispatcher, self._scanner, self._polling):
+        for thread in (self._dispatch_thread, self._scanner, self._polling):
             thread.wake()
         if self._code:
             self._code.thread.wake()
@@ -171,7 +171,7 @@ class Mirroring:
     def _dispatch(self) -> float:
         if time.monotonic() - self._ticked_at >= self._timing.tick:
             self._tick()
-        return min(self._workers.dispatch(), self._timing.tick)
+        return min(self._dispatcher.dispatch(), self._timing.tick)
 
     def _tick(self) -> None:
         self._ticked_at = time.monotonic()
@@ -184,7 +184,7 @@ class Mirroring:
             self._catch_up()
         if self._watcher.is_stale():
             self._scanner.wake()
-        self._workers.stat_recent()
+        self._dispatcher.stat_recent()
         self._trimmer.tick()
         if self._poller:
             self._poller.look_for_clones()
@@ -199,7 +199,7 @@ class Mirroring:
             return 0
         began = time.thread_time()
         found, memories = self._sender.pending(), self._sender.changed_memory()
-        with self._workers.schedule() as schedule:
+        with self._dispatcher.schedule() as schedule:
             now, backlog = time.monotonic(), []
             for item in found:
                 if item.local in schedule:

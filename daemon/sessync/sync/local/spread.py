@@ -56,12 +56,14 @@ def spread(
 
     with contextlib.closing(workers):
         has_started = False
-        with host.without_progress(), contextlib.suppress(OSError):  # Such as a limit on processes.
+        with host.without_progress(), contextlib.suppress(OSError, EOFError):
             host.let_go()
             if threading.active_count() == 1:
                 gc.freeze()  # Or a worker's first collection would copy every page.
                 workers.start(count, math.ceil(at_once / count), prepare)
                 has_started = True
+        if not has_started:
+            workers.close()  # Or those that did start would use up a limit on processes.
         numbers = {id(item): number for number, item in enumerate(items)}
         yield (lambda item: workers.call(numbers[id(item)])) if has_started else job
 

@@ -28,7 +28,7 @@ _RECENT_SESSIONS = 64
 _RECORD_SECONDS = 5
 
 
-class Workers:
+class Dispatcher:
     """Takes what is due from the schedule, and runs each job in a thread. Safe between threads.
 
     ``on_due`` asks for a call of ``dispatch``.
