@@ -39,6 +39,18 @@ def b(machines):
     return machines()
 
 
+def test_check_does_not_count_a_deleted_session(a):
+    session = start(a)
+    a.sessync("sync")
+    a.sessync("delete", session.id, "--yes")
+    assert "Checked 0 sessions" in a.sessync("check").stderr
+
+
+def test_an_unused_prefix_is_named_with_no_word_of_a_disk(machines, bucket):
+    said = machines(store=bucket).sessync("list").stderr
+    assert f"There is no store at {bucket.url}. Check the address. " in said
+
+
 def test_an_emptied_bucket_is_filled_again_and_called_new(machines, bucket):
     a = machines(store=bucket)
     session = start(a)

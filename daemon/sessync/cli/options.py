@@ -143,9 +143,10 @@ def open_host(*, expects_store: bool = False) -> "Host":
 
 
 def no_store(host: "Host") -> str:
+    disk = ", and that its disk is mounted" if host.directory_store else ""
     return (
-        f"There is no store at {host.settings.store}. Check the address, and that its disk is "
-        "mounted. `sessync init` or a first `sync` makes a new one."
+        f"There is no store at {host.settings.store}. Check the address{disk}. "
+        "`sessync init` or a first `sync` makes a new one."
     )
 
 

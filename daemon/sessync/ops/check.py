@@ -17,7 +17,7 @@ from sessync.store.catalog import Card, CardName
 from sessync.store.checkout import checked_out
 from sessync.store.deletion import deleted_marks
 from sessync.store.lookup import missing_data
-from sessync.store.names import id_of, token
+from sessync.store.names import Segment, id_of, token
 from sessync.store.objects import MEMORY_SCOPE, SessionObjects, all_objects
 from sessync.store.refs import all_refs
 from sessync.store.store import Store
@@ -64,7 +64,10 @@ def check(host: Host, only: SessionObjects | None = None, *, repair: bool = Fals
             _check_id(host, objects.copy(), names[token(objects.id)], report, repair=repair)
 
     each(host, stored, inspect, lambda objects: objects.id, recorded=None).raise_failure("checked")
-    report.sessions = sum(not objects.is_memory and bool(objects.all_items) for objects in stored)
+    report.sessions = sum(
+        not objects.is_memory and any(isinstance(item, Segment) for item in objects.all_items)
+        for objects in stored
+    )
     report.objects = sum(len(objects.all_items) for objects in stored)
     check_code(host, only.id if only else None, report, repair=repair)
     unknown += [] if only else unknown_code(store)

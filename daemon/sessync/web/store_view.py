@@ -92,9 +92,10 @@ class StoreView:
         except NoSuchSessionError:
             self.host.recheck_store()
             if self.host.store.id is None:
+                disk = ", and that its disk is mounted" if self.host.directory_store else ""
                 raise NoSuchSessionError(
-                    "There is no store at this address. Check the address, and that its disk is "
-                    "mounted. `sessync list` shows what a store holds."
+                    f"There is no store at this address. Check the address{disk}. "
+                    "`sessync list` shows what a store holds."
                 ) from None
             raise
 

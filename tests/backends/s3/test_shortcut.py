@@ -21,6 +21,7 @@ from sessync.backends.s3.backend import S3Backend
 from sessync.backends.s3.connections import Connections
 from sessync.config import load_settings
 from sessync.errors import AccessDeniedError, StoreUnavailableError
+from tests.support.machine import NOWHERE
 from tests.support.slow_link import SlowLink
 from tests.support.wait import wait_until
 
@@ -256,6 +257,12 @@ def test_nothing_goes_past_a_proxy(bucket, open_s3, monkeypatch):
         backend.put("a", b"data")
         assert backend.get("a") == b"data"
         assert (proxy.requests.total(), direct.requests.total()) == (3, 0)
+
+
+def test_a_dead_proxy_is_named_by_its_variable(bucket, open_s3, monkeypatch):
+    monkeypatch.setenv("HTTP_PROXY", NOWHERE)
+    with pytest.raises(StoreUnavailableError, match="Check HTTP_PROXY"):
+        open_s3(bucket).list("meta/")
 
 
 def test_a_connection_that_the_server_has_closed_is_not_used(bucket, open_s3, by_client):

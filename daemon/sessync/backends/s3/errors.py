@@ -64,7 +64,8 @@ def explain(error: Exception, settings: Settings) -> StoreUnavailableError:
             "If it has a private certificate, name its authority in AWS_CA_BUNDLE."
         )
     elif isinstance(error, boto.ProxyConnectionError):
-        message = f"Can't reach {server} through the proxy. Check HTTPS_PROXY and NO_PROXY."
+        variable = "HTTP_PROXY" if server.lower().startswith("http://") else "HTTPS_PROXY"
+        message = f"Can't reach {server} through the proxy. Check {variable} and NO_PROXY."
     elif isinstance(error, TimeoutError | boto.ReadTimeoutError | boto.ConnectTimeoutError):
         message = f"Can't reach {server}: it did not answer in time. {_CHECK_ENDPOINT}"
     elif isinstance(error, NO_REPLY):
