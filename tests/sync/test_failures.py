@@ -53,6 +53,26 @@ def test_a_push_cut_at_any_step_doubles_nothing_and_owes_its_card(tmp_path, kind
     assert step > 8
 
 
+@pytest.mark.parametrize("kind", ["crash", "fail"])
+def test_a_first_flush_of_many_cut_at_any_step_doubles_nothing(tmp_path, kind):
+    ids = [f"{SESSION[:-1]}{number}" for number in range(8)]
+    for step in itertools.count(1, 5):
+        with contextlib.closing(World(tmp_path / str(step))) as world:
+            a = world.host("a")
+            for session in ids:
+                a.ask("one", session=session)
+            with contextlib.suppress(Crash, StoreUnavailableError), world.fault(step, kind):
+                flush(a.host).raise_failure("sent")
+                break
+            a.restart()
+            flush(a.host).raise_failure("sent")
+
+            assert [len(world.segments(session)) for session in ids] == [1] * len(ids)
+            cards = lookup.read_cards(a.host.store, lookup.newest_first(a.host.store))
+            assert sorted(card.id for card in cards) == ids
+    assert step > 20
+
+
 def test_a_rewrite_cut_short_leaves_the_version_before_it(world, pair, monkeypatch):
     a, b = pair
     monkeypatch.setattr(writer, "COMMIT_BYTES", 600)

@@ -172,17 +172,11 @@ class Summarizer:
 
     def _add(self, entry: Entry, line: bytes) -> None:
         summary = self._summary
-        is_at_start = not (summary.opening_rank or summary.messages or summary.first_prompt)
-        self._follow_project(entry)
-        if entry.uuid and not (summary.starter or summary.messages):
-            summary.starter = entry.starter.value
-        if (
-            summary.starter
-            and summary.messages <= 1
-            and not entry.is_message
-            and names_a_team(line)
-        ):
-            summary.starter = Starter.AGENT.value
+        is_at_start = not (summary.messages or summary.opening_rank or summary.first_prompt)
+        if entry.cwd != self._last_seen_cwd or entry.relocated_cwd:
+            self._follow_project(entry)
+        if summary.messages <= 1:
+            self._note_starter(entry, line)
         # The leaf test keeps a last line from counting again when its newline arrives.
         if entry.is_message and (uuid := (entry.uuid or "")[:_MAX_TEXT]) != summary.leaf:
             self._add_message(entry, uuid)
@@ -201,6 +195,13 @@ class Summarizer:
             self._add_opening(*opening_of(entry, line))
         if entry.slug and entry.slug not in summary.slugs and _SLUG.fullmatch(entry.slug):
             summary.slugs = (*summary.slugs, entry.slug)[-_MAX_LISTED:]
+
+    def _note_starter(self, entry: Entry, line: bytes) -> None:
+        summary = self._summary
+        if entry.uuid and not (summary.starter or summary.messages):
+            summary.starter = entry.starter.value
+        if summary.starter and not entry.is_message and names_a_team(line):
+            summary.starter = Starter.AGENT.value
 
     def _add_opening(self, rank: Rank, text: str) -> None:
         summary, text = self._summary, _clip(text)
@@ -226,7 +227,7 @@ class Summarizer:
         if entry.timestamp:
             self._last_timed = entry
         summary.git_branch = (entry.git_branch or summary.git_branch)[:_MAX_TEXT]
-        if (prompt := entry.prompt) is not None:
+        if entry.type == "user" and (prompt := entry.prompt) is not None:
             summary.prompt_mark, summary.prompt_at = summary.mark, self._activity()
             summary.first_prompt = summary.first_prompt or _clip(prompt)
 

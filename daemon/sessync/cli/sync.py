@@ -1,11 +1,12 @@
 """``sessync sync``"""
 
+from typing import TYPE_CHECKING
+
 import click
 
 from sessync.claude.files import LocalSession
 from sessync.cli import options, output
 from sessync.errors import NoSuchSessionError, StoreUnavailableError, UsageError
-from sessync.ops.ref_job import RefJob
 from sessync.ops.status import NEW_STORE, symlink_warnings
 from sessync.sync.find import local_sessions
 from sessync.sync.local.facts import NEW_STORE_AT
@@ -15,6 +16,9 @@ from sessync.sync.memory import bindings as memory
 from sessync.sync.push.flush import Flushed, deleted_notice, flush
 from sessync.sync.push.plan import Mode
 from sessync.text import counted, plain
+
+if TYPE_CHECKING:
+    from sessync.ops.ref_job import RefJob
 
 
 @click.command("sync")
@@ -42,7 +46,7 @@ def command(
     if again and (ref or not session_id):
         raise UsageError("--again goes with a session's id, and without --ref.")
     host = options.open_host()
-    job = RefJob(host, ref, cwd) if ref else None
+    job = _job(host, ref, cwd) if ref else None
     named = local_sessions(host, session_id) if session_id else []
     if session_id and not named:
         raise NoSuchSessionError(
@@ -77,7 +81,13 @@ def command(
         output.say("Nothing else to send." if result.deleted else "Up to date.")
 
 
-def _foresee(host: Host, job: RefJob | None, named: list[LocalSession]) -> Flushed:
+def _job(host: Host, ref: str, cwd: str | None) -> "RefJob":
+    from sessync.ops.ref_job import RefJob  # It imports all that a restore needs.
+
+    return RefJob(host, ref, cwd)
+
+
+def _foresee(host: Host, job: "RefJob | None", named: list[LocalSession]) -> Flushed:
     try:
         host.recheck_store()
     except StoreUnavailableError as error:
@@ -92,7 +102,7 @@ def _foresee(host: Host, job: RefJob | None, named: list[LocalSession]) -> Flush
     return result
 
 
-def _send(host: Host, job: RefJob | None, named: list[LocalSession], *, again: bool) -> Flushed:
+def _send(host: Host, job: "RefJob | None", named: list[LocalSession], *, again: bool) -> Flushed:
     with output.progress(host, "Uploading"):
         if job:
             finished = job.finish(named[0].id if named else None, follow_activity=True)

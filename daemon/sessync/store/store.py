@@ -69,6 +69,8 @@ class Store:
         self._may_delete = True
         self._is_checked = False
         self.pool = pool or _new_pool()
+        self.most_in_turn = 1
+        """``map`` makes up to this many requests one after another, in its caller's thread."""
         self.headers: Cache[list[tuple[str, Header]]] = Cache(8000)
         self.recently_written: Cache[list[Commit]] = Cache(24 << 20)
         self.markers = read_markers(backend)
@@ -111,7 +113,7 @@ class Store:
     def map(self, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
         """Run single requests side by side. ``function`` must not call this method itself."""
         items = list(items)
-        return list(self.pool.map(function, items) if len(items) > 1 else map(function, items))
+        return list((self.pool.map if len(items) > self.most_in_turn else map)(function, items))
 
     def let_go(self) -> None:
         """End the pool's threads, once their requests have. The next use starts others."""

@@ -11,7 +11,7 @@ import hashlib
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from sessync.backends.base import PAGE_SIZE, UNORDERED, MissingObjectError, Page
@@ -183,10 +183,10 @@ class S3Backend:
 
         return Prompts(self._settings)
 
-    def _on_reply(self, headers: Mapping[str, str]) -> None:
+    def _on_reply(self, date: str) -> None:
         self._answering = True
         note_progress()
-        if (moment := _moment_of(headers.get("date"))) is not None:
+        if (moment := _moment_of(date)) is not None:
             self._clock.saw(moment)
 
     @contextlib.contextmanager
@@ -216,6 +216,6 @@ def _is_answer(error: BaseException) -> bool:
 
 
 @functools.lru_cache(2)
-def _moment_of(date: str | None) -> float | None:
+def _moment_of(date: str) -> float | None:
     parts = email.utils.parsedate_tz(date)
     return email.utils.mktime_tz(parts) if parts else None

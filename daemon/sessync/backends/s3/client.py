@@ -41,7 +41,7 @@ _NEEDED_SERVICE = re.compile("s3|sts|sso|oidc|signin")
 class Client:
     """Reads the AWS config and credentials afresh. Raises botocore's errors, after its retries.
 
-    ``on_reply`` is given the headers of every reply, and ``on_route`` the route of every listing:
+    ``on_reply`` is given the date of every reply, and ``on_route`` the route of every listing:
     ``None`` for one that a ``Route`` can't describe.
     """
 
@@ -50,7 +50,7 @@ class Client:
         settings: Settings,
         bucket: str,
         prompts: Prompts,
-        on_reply: Callable[[Mapping[str, str]], None],
+        on_reply: Callable[[str], None],
         on_route: Callable[[Route | None], None],
     ) -> None:
         session = _session(settings, prompts)
@@ -66,7 +66,8 @@ class Client:
             "before-send.s3.ListObjectsV2", lambda request, **_: on_route(self._route_of(request))
         )
         events.register_first(
-            "before-parse.s3", lambda response_dict, **_: on_reply(response_dict["headers"])
+            "before-parse.s3",
+            lambda response_dict, **_: on_reply(response_dict["headers"].get("date", "")),
         )
 
     def put(self, key: str, data: bytes, params: Mapping[str, str]) -> bool:

@@ -35,14 +35,15 @@ class _Reply:
     """Filled in by the parser."""
 
     def __init__(self) -> None:
-        self.headers: dict[str, str] = {}
+        self._headers: dict[bytes, bytes] = {}
         self.pieces: list[bytes] = []
         self.status, self.is_whole, self.keeps_alive = 0, False, False
-        self.on_body = self.pieces.append
+        self.on_header, self.on_body = self._headers.__setitem__, self.pieces.append
         self.parser = httptools.HttpResponseParser(self)
 
-    def on_header(self, name: bytes, value: bytes) -> None:
-        self.headers[name.lower().decode("latin-1")] = value.decode("latin-1")
+    def headers(self) -> dict[bytes, bytes]:
+        """By their names in lower case."""
+        return dict(zip(map(bytes.lower, self._headers), self._headers.values(), strict=True))
 
     def on_headers_complete(self) -> None:
         if self.status:
@@ -54,9 +55,9 @@ class _Reply:
 
 
 class Connections:
-    """Safe to share between threads. ``on_reply`` is given the headers of every reply."""
+    """Safe to share between threads. ``on_reply`` is given the date of every reply."""
 
-    def __init__(self, server: Server, on_reply: Callable[[Mapping[str, str]], None]) -> None:
+    def __init__(self, server: Server, on_reply: Callable[[str], None]) -> None:
         self.server, self._on_reply, self._lock = server, on_reply, threading.Lock()
         self._idle: list[socket.socket] = []
         weakref.finalize(self, _close_all, self._idle)
@@ -106,8 +107,9 @@ class Connections:
             had_headers = bool(reply.status)
             reply.parser.feed_data(data)
             if reply.status and not had_headers:
-                self._on_reply(reply.headers)
-                check_readable(name, int(reply.headers.get("content-length", 0)))
+                headers = reply.headers()
+                self._on_reply(headers.get(b"date", b"").decode("latin-1"))
+                check_readable(name, int(headers.get(b"content-length", 0)))
 
     def _idle_connection(self) -> socket.socket | None:
         with self._lock:

@@ -38,10 +38,10 @@ _WIRE_NAMES = {
 class Shortcut:
     """Takes a request as ``Client`` does. It ends in ``None`` if that has to send it.
 
-    ``on_reply`` is given the headers of every reply.
+    ``on_reply`` is given the date of every reply.
     """
 
-    def __init__(self, on_reply: Callable[[Mapping[str, str]], None]) -> None:
+    def __init__(self, on_reply: Callable[[str], None]) -> None:
         self._on_reply, self._rests_until = on_reply, -math.inf
         self._way: tuple[Route, Connections] | None = None
 

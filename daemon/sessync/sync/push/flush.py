@@ -22,7 +22,8 @@ from sessync.sync.push.plan import Mode
 from sessync.sync.push.session import push
 
 _MANY = 8
-_NEAR_SECONDS, _NEAR_SESSIONS = 0.008, 4
+_NEAR_SECONDS, _NEAR_SESSIONS = 0.008, 8
+_CARD_PUTS = 4
 
 
 class Flushed(Outcome):
@@ -103,7 +104,10 @@ def flush(
     workers = workers_for(len(work)) if may_fork else 0
     if workers and catch_expected(host.store.set_up):  # Or each worker would write a marker.
         workers = 0
-    at_once = _width(host, work, workers)
+    at_once = _width(work)
+    if workers and not host.directory_store and host.backend.round_trip_seconds < _NEAR_SECONDS:
+        # There is little to wait for, and each thread more costs CPU.
+        at_once, host.store.most_in_turn = min(at_once, _NEAR_SESSIONS * workers), _CARD_PUTS
     with spread(host, send, work, workers, at_once) as job:
         sent = each(host, work, lambda i: result.add(job(i)), lambda i: i.local.id, at_once=at_once)
     result.failed |= sent.failed
@@ -143,14 +147,11 @@ def flush_code(host: Host, result: Flushed, session_ids: Iterable[str] | None = 
     result.failed |= outcome.failed
 
 
-def _width(host: Host, work: Sequence[Pending], workers: int) -> int:
+def _width(work: Sequence[Pending]) -> int:
     """How many sessions to push at once.
 
-    Small ones mostly wait for replies, so twice as many run if they fit the same memory. Next to
-    the bucket there is little to wait for, and more than a few a core only crowd its cache.
+    Small ones mostly wait for replies, so twice as many run if they fit the same memory.
     """
-    if workers and not host.directory_store and host.backend.round_trip_seconds < _NEAR_SECONDS:
-        return _NEAR_SESSIONS * workers
     wide = 2 * SESSIONS_AT_ONCE
     held = heapq.nlargest(wide, (min(item.unsent_bytes, COMMIT_BYTES) for item in work))
     return wide if sum(held) <= SESSIONS_AT_ONCE * COMMIT_BYTES else SESSIONS_AT_ONCE

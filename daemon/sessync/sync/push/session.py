@@ -80,7 +80,8 @@ def push_locked(
                 state = state.with_stored(lineage=Lineage(host.store.scope(held.tenant_key)))
         if ref and ref != state.ref:
             state = replace(state, ref=ref, card=state.card.owed())
-        attempt = _PushAttempt(host, mode, known_new)
+        is_new = known_new and not (state.header or state.files or state.needs_compare)
+        attempt = _PushAttempt(host, mode, is_new)
         try:
             if saved := attempt.run(state, files, unreadable):
                 return Pushed(saved, commits + attempt.commits, sent + attempt.sent_bytes)
@@ -98,8 +99,8 @@ def push_locked(
 class _PushAttempt:
     """One try. It saves only states that a durable commit, or a read of the store, justifies."""
 
-    def __init__(self, host: Host, mode: Mode, known_new: bool) -> None:
-        self._host, self._mode, self._known_new = host, mode, known_new
+    def __init__(self, host: Host, mode: Mode, is_new: bool) -> None:
+        self._host, self._mode, self._is_new = host, mode, is_new
         self._opened: SessionObjects | None = None
         self._has_compared = False
         self.commits = self.sent_bytes = 0
@@ -131,15 +132,17 @@ class _PushAttempt:
     def _objects(self, state: SessionState) -> SessionObjects:
         if self._opened is None:
             scope = state.lineage.scope or self._host.store.scope(state.folder)
-            items: list[Item] | None = [] if self._known_new and not state.header else None
+            items: list[Item] | None = [] if self._is_new else None
             self._opened = SessionObjects(self._host.store, state.session, scope, items=items)
         return self._opened
 
     def _send(
         self, state: SessionState, seen: Observed, check: Check
     ) -> tuple[SessionState, Observed]:
-        host = self._host
-        base = find_base(host, self._objects(state), state, seen, check, self._mode)
+        host, objects = self._host, self._objects(state)
+        if self._is_new:  # There is nothing to compare with.
+            state, check = state.with_stored(lineage=Lineage(objects.scope or "")), Check.TRUST
+        base = find_base(host, objects, state, seen, check, self._mode)
         state, self._opened, self._has_compared = base.state, base.objects, check is Check.COMPARE
         if state.stored.deleted:
             return state, seen
@@ -163,7 +166,9 @@ class _PushAttempt:
             host.remember_store()
             host.on_progress(upload.sent_bytes - self.sent_bytes)
             self.sent_bytes = upload.sent_bytes
-            state = host.db.save(committed)
+            # A new session's root is saved with its card. Until then, a comparison would find it.
+            is_root = self._is_new and committed.depth == 1
+            state = committed if is_root else host.db.save(committed)
             self.commits += 1
         host.active[state.local] = state.tip, seen.files[TRANSCRIPT].st_ino, host.clock()
         note_prompt(host, state)
