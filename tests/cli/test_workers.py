@@ -146,7 +146,7 @@ def test_workers_end_with_their_command(a, b, number):
 
 
 def test_a_terminal_shows_the_workers_progress_and_takes_ctrl_c(a):
-    sessions = [session.say("word " * 30_000) for session in many_sessions(a)]
+    sessions = [session.say("word " * 40_000) for session in many_sessions(a)]
     with held_up(a, sessions[0]), Terminal(a, "sessync", "sync") as terminal:
         terminal.wait_for("Uploading")
         terminal.wait_until(lambda: re.search(r"[1-9]\.\d/", terminal.screen), "some progress")

@@ -76,10 +76,10 @@ class Connections:
         if not (connection := self._idle_connection()):
             yield True
             connection = self._connect()
-        reply = _Reply()
+        reply, with_head = _Reply(), max(0, _CALL_BYTES - len(head))
         try:
-            yield from _write(connection, memoryview(head + body[:PIECE_BYTES]))
-            yield from _write(connection, memoryview(body)[PIECE_BYTES:])
+            yield from _write(connection, memoryview(head + body[:with_head]))
+            yield from _write(connection, memoryview(body)[with_head:])
             yield from self._read(connection, reply, name)
         except BaseException:
             connection.close()

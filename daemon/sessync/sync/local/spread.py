@@ -18,7 +18,7 @@ R = TypeVar("R")
 _SESSIONS_FOR_A_WORKER = 16
 """Fewer don't pay for its start."""
 _MOST_WORKERS = 4
-_PROGRESS_BYTES = 1 << 20
+_PROGRESS_BYTES = 2 << 20
 
 
 def workers_for(sessions: int) -> int:
@@ -69,7 +69,7 @@ def spread(
 
 
 def _in_steps(on_progress: Callable[[int], None]) -> Callable[[int], None]:
-    """Report a megabyte at a time, since a session may have thousands of commits."""
+    """Report in large steps, since a session may have thousands of commits."""
     lock, untold = threading.Lock(), 0
 
     def add(size: int) -> None:
