@@ -6,10 +6,11 @@ import itertools
 
 import pytest
 
-from sessync.errors import NoSuchSessionError
+from sessync.errors import AccessDeniedError, NoSuchSessionError
 from sessync.ops.check import check
 from sessync.ops.compact import compact
 from sessync.ops.delete import delete, inactive, prune
+from sessync.store import deletion
 from sessync.store.deletion import remove_closed
 from sessync.store.names import Marker
 from sessync.store.objects import SessionObjects
@@ -25,7 +26,7 @@ def remove(peer):
     delete(peer.host, find(peer.host, SESSION))
 
 
-def test_only_a_small_marker_is_left_and_local_files_stay(world, pair):
+def test_only_small_markers_are_left_and_local_files_stay(world, pair):
     a, b = pair
     a.ask("other", session=OTHER)
     a.sync()
@@ -36,8 +37,8 @@ def test_only_a_small_marker_is_left_and_local_files_stay(world, pair):
 
     remove(b)
 
-    (marker,) = [name for name in world.backend.objects if SESSION in name]
-    assert len(world.backend.objects[marker]) == 16
+    left = [len(data) for name, data in world.backend.objects.items() if SESSION in name]
+    assert sorted(left) == [0, 16]
     assert read_ref(store, "job") == []
     assert [card.id for card in list_sessions(b.host, Query())] == [OTHER]
     assert b.read() == before
@@ -107,19 +108,54 @@ def test_a_turn_that_races_with_prune_survives(tmp_path, packs):
     assert step > 8
 
 
-def test_a_packer_never_brings_a_deleted_session_back(tmp_path):
+@pytest.mark.parametrize("is_forked", [False, True])
+@pytest.mark.parametrize("hides", [False, True])
+def test_a_packer_never_brings_a_deleted_session_back(tmp_path, monkeypatch, is_forked, hides):
+    if not hides:  # Version 0.1 writes no second marker for a single root.
+        monkeypatch.setattr(deletion, "_hide", lambda *_: None)
     for step in itertools.count(1):
         with contextlib.closing(World(tmp_path / str(step))) as world:
             a, b = world.host("a"), world.host("b")
-            for text in "xyz":
+            for text in "xy":
                 a.ask(text)
-                a.sync(Mode.LIVE)
+                a.sync()
+            b.restore()
+            for peer in (a, b)[: 1 + is_forked]:
+                peer.ask(f"on {peer.settings.host}")
+                peer.sync(Mode.LIVE)
             with world.fault(step, lambda b=b: remove(b)):
                 compact(a.host)[1].raise_failure("compacted")
             if not any("-deleted-" in name for name in world.backend.objects):
                 break
             assert world.segments() == []
     assert step > 8
+
+
+def test_a_late_pack_whose_packer_died_leaves_the_session_deleted(world, pair):
+    a, b = pair
+    a.ask("more")
+    a.sync()
+    compact(a.host)
+    pack = {name: data for name, data in world.backend.objects.items() if "-root-" in name}
+    remove(b)
+
+    world.backend.objects.update(pack)
+
+    with pytest.raises(NoSuchSessionError, match="deleted"):
+        world.host("c").restore()
+    compact(b.host)
+    assert world.segments() == []
+
+
+def test_a_key_that_may_not_delete_leaves_the_session_readable(world, pair, monkeypatch):
+    def refuse(_names):
+        raise AccessDeniedError("This key may not delete.")
+
+    monkeypatch.setattr(world.backend, "delete", refuse)
+    with pytest.raises(AccessDeniedError):
+        remove(pair[1])
+
+    assert world.forks() == [["start", "started"]]
 
 
 @pytest.mark.parametrize("interrupted", ["prune", "writer"])

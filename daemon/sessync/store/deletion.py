@@ -82,13 +82,22 @@ def remove_closed(objects: SessionObjects) -> None:
         if not objects.listing.is_open(item.lineage) and item not in objects.listing.deletions
     ]:
         roots = [item for item in doomed if isinstance(item, Segment) and item.parent == ROOT]
-        for lineage, count in Counter(root.lineage for root in roots).items():
-            if count > 1:  # They don't go in one step, and the rest would look like damage.
-                last_word = Marker("deleted", lineage, _OUT_OF_REACH, _NO_COMMIT)
-                objects.store.put(objects.prefix + last_word.name, b"")
-        for batch in (roots, doomed):
-            objects.store.backend.delete([objects.prefix + item.name for item in batch])
+        # Several roots don't go in one step, and the rest would look like damage.
+        several = {each for each, count in Counter(r.lineage for r in roots).items() if count > 1}
+        _hide(objects, several)
+        objects.store.backend.delete([objects.prefix + root.name for root in roots])
+        # Only now, so that a key which may not delete leaves the session readable.
+        _hide(objects, {item.lineage for item in doomed if isinstance(item, Segment)} - several)
+        objects.store.backend.delete([objects.prefix + item.name for item in doomed])
         objects.refresh()
+
+
+def _hide(objects: SessionObjects, lineages: set[Lineage]) -> None:
+    """Make lineages unreadable for good, even if a pack with their root lands afterwards."""
+    for lineage in sorted(lineages):
+        marker = Marker("deleted", lineage, _OUT_OF_REACH, _NO_COMMIT)
+        if marker not in objects.listing.deletions:
+            objects.store.put(objects.prefix + marker.name, b"")
 
 
 def forget(store: Store, stored: Iterable[SessionObjects]) -> None:

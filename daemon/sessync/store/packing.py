@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from sessync.backends.base import MissingObjectError
 from sessync.store import commit as codec
 from sessync.store.commit import Commit
-from sessync.store.names import FULL, Segment
+from sessync.store.names import FULL, Listing, Segment
 from sessync.store.objects import SessionObjects, Step
 
 LOOSE_COMMITS = 32
@@ -97,11 +97,7 @@ def _replace(objects: SessionObjects, segments: list[Segment], commits: list[Com
     objects.read(pack)
     objects.refresh()
     if not objects.listing.is_open(pack.lineage):
-        # The pack must not bring a deleted session back. If the deletion is still under way it
-        # takes the pack too, and if it was called off, another packer may rely on the pack.
-        left = [s for s in objects.listing.segments if s.lineage == pack.lineage]
-        deleted_at = {marker.commit for marker in objects.listing.deletions}
-        if not left or (left == [pack] and pack.tip in deleted_at):
+        if _outlives_a_deletion(objects.listing, pack, commits):
             objects.store.delete_if_allowed([objects.prefix + pack.name])
         raise MissingObjectError(pack.name)
     # Only smaller objects go, so two packers can never remove each other's equal packs.
@@ -122,6 +118,18 @@ def _replace(objects: SessionObjects, segments: list[Segment], commits: list[Com
     objects.store.delete_if_allowed(inside + passed)
     for name in inside:
         objects.store.recently_written.drop(name)
+
+
+def _outlives_a_deletion(listing: Listing, pack: Segment, commits: list[Commit]) -> bool:
+    """Whether a pack in a closed epoch has landed after its deleter was done.
+
+    A deletion that is still under way takes the pack too. One that was called off still has its
+    marker's commit, and another packer may rely on the pack.
+    """
+    left = [segment for segment in listing.segments if segment.lineage == pack.lineage]
+    marked = {m.commit for m in listing.deletions if m.lineage == pack.lineage and m.depth}
+    has_gone_on = pack.tip not in marked and any(commit.id in marked for commit in commits)
+    return not left or (left == [pack] and bool(marked) and not has_gone_on)
 
 
 def _size(commits: list[Commit]) -> int:
