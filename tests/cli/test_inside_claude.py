@@ -129,6 +129,29 @@ def test_a_window_that_is_closed_after_a_hold_hides_nothing(machines, model, tur
     assert len(sides(a)) == 1
 
 
+def test_a_stored_line_of_a_held_prompt_is_not_what_a_resume_goes_on_from(machines, model, turn):
+    """It is the restored file's last line, and hangs from the turn before the other host's."""
+    a, b = machines("laptop"), machines("desktop")
+    a.sessync("hooks", "install")
+    with Window(a, cwd=a.project()) as laptop:
+        turn(a, laptop, "FIRST")
+        (transcript,) = a.transcripts()
+        session = transcript.stem
+        b.sessync("run", "--", "claude", "-p", "ELSEWHERE", "--resume", session, cwd=b.project())
+        laptop.enter("TOO_SOON")
+        laptop.wait_for("your prompt was held")
+        laptop.clear()
+        wait_until(lambda: "TOO_SOON" in transcript.read_text(), what="the held prompt's line")
+        a.sessync("sync")
+        laptop.close()
+    a.sessync("restore", session, cwd=a.project())
+
+    with Window(a, "claude", "--continue", cwd=a.project()) as laptop:
+        turn(a, laptop, "LAST")
+    assert "ELSEWHERE" in heard(model)
+    assert len(sides(a)) == 1
+
+
 def test_a_catch_up_gives_the_note_anew_and_says_that_code_is_waiting(machines, model, turn):
     """The note that the window got on opening is left on a branch that nobody goes on from."""
     a, b = machines("laptop"), machines("desktop", env={"SESSYNC_CODE": "1"})

@@ -65,6 +65,16 @@ def whole_lines(data):
     return [re.sub(rb'"(cwd|relocatedCwd)":"[^"]*"', b"", line) for line in own]
 
 
+def resumed_from(data):
+    """The line that the CLI goes on from. It passes over bookkeeping that hangs from elsewhere."""
+    leaf = None
+    for entry in entries(data):
+        if "uuid" in entry and ("message" in entry or entry.get("parentUuid") == leaf):
+            leaf = entry["uuid"]
+        leaf = entry.get("leafUuid", leaf)
+    return leaf
+
+
 class Simulation(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
@@ -322,6 +332,7 @@ class Simulation(RuleBasedStateMachine):
     def _message(self, peer, role, session, parent=None):
         self.may_fork |= self.last_said not in (None, *peer.said(session))
         self.last_said = str(next(self.world.numbers))
+        parent = parent or resumed_from(peer.read(session))
         return peer.message(role, self.last_said, session, parent)
 
     def _say(self, peer, role, session=SESSION):

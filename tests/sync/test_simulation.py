@@ -91,6 +91,10 @@ def play(steps):
         machine.teardown()
 
 
+def test_a_turn_after_a_held_prompt_and_a_close_is_no_fork():
+    play([("prompt_in_a_stale_window", 0, "close", False, None), ("talk", 0, "user", "sync")])
+
+
 @pytest.mark.parametrize(
     ("sabotage", "steps"),
     [
