@@ -16,6 +16,7 @@ from sessync.system.macos import is_macos
 CHUNK_BYTES = 1 << 20
 TEMP_PREFIX = ".tmp-"
 _F_FULLFSYNC = getattr(fcntl, "F_FULLFSYNC", 51)
+_FS_IOC_GETVERSION = 0x80087601
 _UNSUPPORTED = (errno.EINVAL, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOTTY)
 _WAY_OUT = re.compile(r"(^|\\)\.{0,2}(\\|\Z)|^[A-Za-z]:(\\|\Z)")
 
@@ -113,3 +114,16 @@ def _if_supported(call: Callable[[], object]) -> bool:
             raise
         return False
     return True
+
+
+def generation_of(folder: Path) -> int:
+    """What tells a folder from earlier ones with its inode, or 0 if the disk doesn't say."""
+    if is_macos():  # APFS gives no inode twice.
+        return 0
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        return int.from_bytes(fcntl.ioctl(descriptor, _FS_IOC_GETVERSION, bytes(8)), "little")
+    except OSError:
+        return 0
+    finally:
+        os.close(descriptor)

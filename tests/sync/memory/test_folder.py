@@ -8,8 +8,10 @@ from sessync.errors import SessyncError
 from sessync.ops.ref_job import RefJob
 from sessync.ops.status import read_status
 from sessync.sync.memory import bindings as memory
+from sessync.sync.memory.binding import bindings, fact_of
 from sessync.sync.pull.follow import Follower
 from sessync.sync.push.flush import flush
+from sessync.system.files import generation_of
 from tests.support.machine import Machine
 
 NOTES = {"MEMORY.md": "one\ntwo\nthree\n", "style.md": "tabs\n"}
@@ -130,6 +132,23 @@ def test_a_folder_that_is_made_again_deletes_nothing(a, b, new):
     write(a, new)
     settle(a, b)
     assert read(a) == read(b) == {**NOTES, **new}
+
+
+@pytest.mark.parametrize("keeps_inode", [False, True])
+def test_a_folder_that_is_made_again_with_the_same_names_loses_no_line(a, b, keeps_inode):
+    folder(a).rename(folder(a).with_name("old"))
+    folder(a).mkdir()
+    if keeps_inode:  # As on ext4, where only the generation may differ.
+        ((name, binding),) = bindings(a.host).items()
+        binding.inode, binding.generation = folder(a).stat().st_ino, generation_of(folder(a)) + 1
+        a.host.db.set_fact(fact_of(name), binding)
+    write(a, dict.fromkeys(NOTES, "begun anew\n"))
+
+    settle(a, b)
+
+    assert read(a) == read(b)
+    for name, text in NOTES.items():
+        assert set(read(b)[name].splitlines()) == {*text.splitlines(), "begun anew"}
 
 
 def test_a_file_and_a_folder_can_take_each_others_name(a, b):

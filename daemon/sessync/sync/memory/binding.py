@@ -33,6 +33,8 @@ class Binding(msgspec.Struct, omit_defaults=True):
     card_owed: bool = False
     inode: int = 0
     """The folder's, to tell one that was made anew from one whose files were deleted."""
+    generation: int = 0
+    """The inode's, since a new folder may get the old one's number. 0 if it is unknown."""
 
     @property
     def is_shared(self) -> bool:

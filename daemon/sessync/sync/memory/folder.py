@@ -25,7 +25,7 @@ from sessync.sync.memory.ended import set_aside_if_ended
 from sessync.sync.memory.merge import Files
 from sessync.sync.memory.places import is_mirrored
 from sessync.sync.memory.tree import MemoryTree, Tips, settled_memory
-from sessync.system.files import make_durable, open_own
+from sessync.system.files import generation_of, make_durable, open_own
 from sessync.system.spelling import clashing
 
 _MAX_BYTES = 2 * COMMIT_BYTES
@@ -107,7 +107,7 @@ class MemoryFolder:
             stats = host.claude.memory_files(self._folder)
         is_stored = stats is not None and _hashes(self._read(stats)) == binding.hashes
         binding.signature = signature_of(stats) if stats is not None and is_stored else 0
-        binding.store, binding.inode = host.store.id, self._inode()
+        binding.store, (binding.inode, binding.generation) = host.store.id, self._identity()
         host.db.set_fact(fact_of(self._folder), binding)
         host.db.set_fact(
             MEMORY_WAITING.of(self._folder), True if tree.tips != binding.tips else None
@@ -118,19 +118,21 @@ class MemoryFolder:
             host.db.clear_fact(PULL_FAILURE.of(memory_subject(self._folder)))
         return warnings
 
-    def _inode(self) -> int:
-        return self._directory.stat().st_ino if self._directory.is_dir() else GONE
+    def _identity(self) -> tuple[int, int]:
+        """The folder's inode, and that inode's generation."""
+        if not self._directory.is_dir():
+            return GONE, 0
+        return self._directory.stat().st_ino, generation_of(self._directory)
 
     def _was_made_anew(self, local: Files) -> bool:
         """Claude Code makes a missing folder again, and what that lacks was never deleted.
 
-        A new folder may get the old one's inode, so losing all of several files counts too.
+        Not every disk can tell it from the old one, so losing all of several files counts too.
         """
-        known = self._binding.hashes.keys()
-        is_other = self._binding.inode not in (0, self._inode())
-        return (
-            bool(known - local.keys()) if is_other else len(known) > 1 and known.isdisjoint(local)
-        )
+        binding, (inode, generation) = self._binding, self._identity()
+        if binding.inode not in (0, inode) or binding.generation not in (0, generation):
+            return bool(binding.hashes.items() - _hashes(local).items())
+        return len(binding.hashes) > 1 and binding.hashes.keys().isdisjoint(local)
 
     def _commit(self, tree: MemoryTree, local: Files) -> bool:
         binding, lost = self._binding, set(self._binding.tips) - tree.commits.keys()
@@ -167,7 +169,7 @@ class MemoryFolder:
             writer.add(Record(path, keep=0), data)
         node = writer.finish(replaces=(*parents[1:], *sorted(lost)))
         binding.tips, binding.hashes, binding.card_owed = (node.id,), _hashes(local), True
-        binding.inode = self._inode()
+        binding.inode, binding.generation = self._identity()
         self._host.remember_store()
         self._host.db.clear_fact(WARNING.of(binding.key))
         self._host.db.set_fact(fact_of(self._folder), binding)
