@@ -336,6 +336,8 @@ class Simulation(RuleBasedStateMachine):
         return peer.message(role, self.last_said, session, parent)
 
     def _say(self, peer, role, session=SESSION):
+        if peer.read(session)[-1:] not in (b"", b"\n"):  # The CLI ends a torn line on resuming.
+            peer.append(b"\n", session)
         peer.append(self._message(peer, role, session), session)
 
     def _act(self, peer, action, fault=None, meanwhile=None):
